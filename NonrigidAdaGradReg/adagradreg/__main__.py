@@ -1,0 +1,5 @@
+import sys
+
+from adagradreg.cli import main
+
+sys.exit(main())

@@ -1,0 +1,74 @@
+"""The command line's arguments. This imports nothing heavy, so that `--help` is quick."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import adagradreg
+from adagradreg.core.errors import InputError
+from adagradreg.core.settings import DEFAULTS, SPECS
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # A new setting would make a script's abbreviation ambiguous.
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}; see '{self.prog} --help'.")
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(prog="adagradreg", description=adagradreg.__doc__)
+    parser.add_argument("--version", action="version", version=adagradreg.__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    register = _add_command(commands, "register", "Align a moving image to a fixed image.")
+    for role in ("fixed", "moving"):
+        register.add_argument(
+            role,
+            type=Path,
+            metavar=role.upper(),
+            help=f"the {role} volume: a file or a DICOM folder",
+        )
+        register.add_argument(
+            f"--{role}-landmarks",
+            type=Path,
+            metavar="FILE",
+            help=f"points in the {role} image, to measure the error (.mrk.json, .fcsv or x y z rows)",
+        )
+    demo = _add_command(commands, "demo", "Register a generated phantom, and draw the result.")
+    for command in (register, demo):
+        _add_settings(command)
+    return parser.parse_args(argv)
+
+
+def settings_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the settings that the user gave; the preset supplies the others."""
+    return {name: value for name, value in vars(arguments).items() if name in SPECS}
+
+
+def _add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+    command: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
+    command.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="OUT", help="the result folder"
+    )
+    command.add_argument("--overwrite", action="store_true", help="replace a result that is there")
+    command.add_argument("--quiet", action="store_true", help="print nothing but errors")
+    return command
+
+
+def _add_settings(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("settings")
+    for name, spec in SPECS.items():
+        default = DEFAULTS[name]
+        kind: dict[str, Any] = (
+            {"action": argparse.BooleanOptionalAction}
+            if isinstance(default, bool)
+            else {"type": type(default), "metavar": "NUMBER" if spec.limits else "NAME"}
+        )
+        text = f"{spec.describe()} Default: {default}.".replace("%", "%%")
+        group.add_argument(
+            f"--{name.replace('_', '-')}", default=argparse.SUPPRESS, help=text, **kind
+        )

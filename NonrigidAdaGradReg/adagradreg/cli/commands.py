@@ -1,0 +1,106 @@
+"""What each command does, and what it prints."""
+
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from adagradreg.api.register import register
+from adagradreg.api.result import Result
+from adagradreg.cli.arguments import settings_of
+from adagradreg.core.progress import Progress, ProgressCallback
+from adagradreg.files.folders import check_writable
+
+_MOST_LISTED = 10
+
+
+def _register(arguments: Namespace, progress: ProgressCallback) -> Result:
+    result = register(
+        arguments.fixed,
+        arguments.moving,
+        fixed_landmarks=arguments.fixed_landmarks,
+        moving_landmarks=arguments.moving_landmarks,
+        progress=progress,
+        **settings_of(arguments),
+    )
+    result.save(arguments.output, overwrite=arguments.overwrite)
+    return result
+
+
+def _demo(arguments: Namespace, progress: ProgressCallback) -> Result:
+    from adagradreg.studies.demo import run_demo
+
+    return run_demo(
+        arguments.output, arguments.overwrite, progress=progress, **settings_of(arguments)
+    )
+
+
+def _with_summary(
+    work: Callable[[Namespace, ProgressCallback], Result],
+) -> Callable[[Namespace], None]:
+    def command(arguments: Namespace) -> None:
+        began = time.perf_counter()
+        check_writable(arguments.output, arguments.overwrite)
+        with _progress_bar(arguments.quiet) as progress:
+            result = work(arguments, progress)
+        if not arguments.quiet:
+            files = sorted(p.name for p in arguments.output.iterdir() if not p.name.startswith("."))
+            lines = _summary(result, time.perf_counter() - began)
+            lines["Files"] = f"{arguments.output} ({_listed(files)})"
+            text = "\n".join(f"{label + ':':10}{line}" for label, line in lines.items())
+            # A name that the console cannot show must not turn a saved result into a failure.
+            encoding = sys.stdout.encoding or "utf-8"
+            print(text.encode(encoding, "replace").decode(encoding))
+
+    return command
+
+
+@contextmanager
+def _progress_bar(quiet: bool) -> Iterator[ProgressCallback]:
+    from tqdm import tqdm
+
+    layout = "{desc:32}{percentage:3.0f}% |{bar}| {elapsed}"
+    # With disable=None, tqdm draws on a terminal only, and keeps logs clean.
+    with tqdm(
+        total=1, desc="Loading", bar_format=layout, leave=False, disable=quiet or None
+    ) as bar:
+
+        def show(progress: Progress) -> None:
+            bar.set_description_str(progress.message, refresh=False)
+            bar.update(progress.fraction - bar.n)
+
+        yield show
+
+
+def _summary(result: Result, seconds: float) -> dict[str, str]:
+    record, lines = result.record, {}
+    if result.landmarks is not None:
+        lines["TRE"] = str(result.tre())
+        if result.landmarks.left_out:
+            lines["Left out"] = _listed(list(result.landmarks.left_out))
+    linear, metric = record.linear, record.metric
+    shift, angles = (
+        ", ".join(f"{round(number, 1) + 0:.1f}" for number in numbers)
+        for numbers in (linear.shift_lps_mm, linear.angles_lps_degrees)
+    )
+    lines["Linear"] = f"{linear.kind}; shift ({shift}) mm, angles ({angles}) degrees, in L, P, S"
+    lines["Metric"] = " then ".join(
+        dict.fromkeys(
+            level.metric for level in record.history if level.stage == record.settings.stage
+        )
+    )
+    if metric.sign_agreement is not None:
+        lines["Metric"] += ", chosen from the images"
+    lines["Time"] = (
+        f"{record.seconds['total']:.1f} s to register on {record.device}, {seconds:.1f} s in all"
+    )
+    return lines
+
+
+def _listed(items: list[str]) -> str:
+    more = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+
+
+COMMANDS = {"register": _with_summary(_register), "demo": _with_summary(_demo)}

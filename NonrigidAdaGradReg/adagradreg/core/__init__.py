@@ -1,0 +1,1 @@
+"""Errors, settings, geometry, landmarks and TRE: everything that needs no tensors."""

@@ -1,0 +1,31 @@
+"""Every metric, regularizer and optimizer, by name. Looking at the list imports no torch."""
+
+import pkgutil
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Entry:
+    help: str
+    path: str
+
+    def load(self) -> Any:
+        return pkgutil.resolve_name(f"adagradreg.numerics.{self.path}")
+
+
+METRICS = {
+    "lcc": Entry("local correlation, for one contrast", "metrics.lcc:LocalCorrelation"),
+    "lcc2": Entry("squared local correlation, for two", "metrics.lcc:SquaredLocalCorrelation"),
+    "ncc": Entry("correlation over the whole overlap", "metrics.ncc:GlobalCorrelation"),
+    "mind": Entry("self-similarity descriptors, for two contrasts", "metrics.mind:Mind"),
+}
+
+REGULARIZERS = {
+    "tv": Entry("total variation, which lets organs slide", "regularizers.tv:TotalVariation"),
+    "diffusion": Entry("smooth everywhere", "regularizers.diffusion:Diffusion"),
+}
+
+OPTIMIZERS = {
+    "adagrad": Entry("AdaGrad with momentum", "optimizers.adagrad:AdaGrad"),
+}

@@ -1,0 +1,121 @@
+"""Points as rows of text: plain `x y z`, tables with a header, and Slicer's `.fcsv`.
+
+Messages continue "The landmark file ...".
+"""
+
+import math
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from adagradreg.core.errors import InputError
+from adagradreg.core.geometry import LPS_RAS_SIGNS
+from adagradreg.core.landmarks import Landmarks
+from adagradreg.files.table import Row, split_rows
+
+_AXES = {("x", "y", "z"): None, ("l", "p", "s"): "LPS", ("r", "a", "s"): "RAS"}
+_NAME_COLUMNS = ("label", "name", "landmark", "point", "id")
+_FCSV_SPACES = {"0": "RAS", "RAS": "RAS", "1": "LPS", "LPS": "LPS"}
+# Slicer writes these two past the columns that its header names.
+_FCSV_LABEL, _FCSV_STATUS, _FCSV_DEFINED = 11, 14, "2"
+_NOT_MILLIMETRES = re.compile(r"\b(voxels?|pixels?|px|cm|um)\b|^\W*index\W*$|^\W*i\W+j\W+k\b", re.I)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    axes: tuple[int, ...]
+    name: int | None = None
+    defined: int | None = None
+    space: str | None = None
+    width: int | None = None
+    """The exact number of cells, where no header says which of them to take."""
+
+
+def parse_table(text: str, is_fcsv: bool) -> Landmarks:
+    rows = split_rows(text)
+    first = next((n for n, row in enumerate(rows) if _is_data(row)), len(rows))
+    above = rows[:first]
+    body = [row for row in rows[first:] if not row.is_comment]
+    if not body:
+        raise InputError("holds no rows of x, y and z; check that it is the right file.")
+    is_fcsv = is_fcsv or any("fiducial file version" in row.text.lower() for row in above)
+    layout = next(filter(None, map(_header, reversed(above))), None) or _unnamed(body[0], is_fcsv)
+    for row in above:
+        if not is_fcsv and _NOT_MILLIMETRES.search(row.text):
+            raise InputError(
+                f"is not in millimetres, by line {row.line}; convert it to LPS millimetres."
+            )
+    space = layout.space or _stated_space(above, is_fcsv)
+    points = np.array([_point(row, layout, is_fcsv) for row in body])
+    names = tuple("" if layout.name is None else row.cell(layout.name) for row in body)
+    return Landmarks(points * LPS_RAS_SIGNS if space == "RAS" else points, names)
+
+
+def _is_data(row: Row) -> bool:
+    """Tell points, damaged ones too, from titles, which hold few numbers and many words."""
+    numbers = sum(row.number(i) is not None for i in range(len(row.cells)))
+    return (
+        not row.is_comment and numbers >= 2 and (not row.by_spaces or 2 * numbers >= len(row.cells))
+    )
+
+
+def _header(row: Row) -> _Layout | None:
+    names = [
+        re.sub(r"^\W*(columns\s*=)?\s*|[\s_(\[]+mm\W*$", "", cell.lower()) for cell in row.cells
+    ]
+    if row.by_spaces:
+        names = [name for name in names if name not in ("", "mm", "mm)", "mm]")]
+    for axes, space in _AXES.items():
+        if all(axis in names for axis in axes):
+            if any(names.count(axis) > 1 for axis in axes):
+                raise InputError(
+                    f"names a coordinate twice in line {row.line}; keep one point a row."
+                )
+            name = next((names.index(n) for n in _NAME_COLUMNS if n in names), None)
+            defined = names.index("defined") if "defined" in names else None
+            return _Layout(tuple(map(names.index, axes)), name, defined, space)
+    return None
+
+
+def _unnamed(row: Row, is_fcsv: bool) -> _Layout:
+    if is_fcsv and len(row.cells) > 3:
+        return _Layout((1, 2, 3), _FCSV_LABEL if len(row.cells) > _FCSV_LABEL else 0)
+    if len(row.cells) == 4 and row.number(0) is None:
+        return _Layout((1, 2, 3), 0, width=4)
+    return _Layout((0, 1, 2), width=3)
+
+
+def _stated_space(above: list[Row], is_fcsv: bool) -> str:
+    text = "\n".join(row.text for row in above).upper()
+    if stated := re.search(r"COORDINATE ?SYSTEM\s*[=:]\s*(\w+)", text):
+        if stated[1] not in _FCSV_SPACES:
+            raise InputError(f"has the coordinate system '{stated[1]}'; use LPS or RAS.")
+        return _FCSV_SPACES[stated[1]]
+    if is_fcsv:
+        return "RAS"
+    named = set(re.findall(r"\b(?:RAS|LPS)\b", text))
+    if len(named) > 1:
+        raise InputError("names both RAS and LPS; head its columns r, a, s or l, p, s.")
+    return named.pop() if named else "LPS"
+
+
+def _point(row: Row, layout: _Layout, is_fcsv: bool) -> list[float]:
+    if layout.width not in (None, len(row.cells)):
+        raise InputError(
+            f"has {len(row.cells)} values in line {row.line}; "
+            "write x y z on each line, or add a header that names these columns."
+        )
+    unplaced = is_fcsv and row.cell(_FCSV_STATUS) not in ("", _FCSV_DEFINED)
+    if unplaced or (layout.defined is not None and row.cell(layout.defined) == "0"):
+        return [math.nan] * 3
+    point = []
+    for column in layout.axes:
+        number = row.number(column)
+        if number is None:
+            raise InputError(
+                f"has '{row.cell(column)[:30]}' for a coordinate in line {row.line}; "
+                "write a number there."
+            )
+        point.append(number)
+    return point

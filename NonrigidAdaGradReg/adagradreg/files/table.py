@@ -1,0 +1,75 @@
+"""Rows of a text table, as people and spreadsheets save them."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from adagradreg.core.errors import InputError
+
+MAX_ROWS = 1_000_000
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_SPACED_NUMBERS = re.compile(r"\d\s+[-+]?\d")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    text: str
+    cells: list[str]
+    by_spaces: bool
+
+    @property
+    def is_comment(self) -> bool:
+        # "#1" may be a name.
+        return self.cells[0].startswith("#") and not self.cells[0][1:].isdigit()
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+    def number(self, column: int) -> float | None:
+        cell = self.cell(column).replace("\N{MINUS SIGN}", "-")
+        return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None
+
+
+def split_rows(text: str) -> list[Row]:
+    """Return the rows that hold anything, without their trailing empty cells."""
+    lines = text.splitlines()
+    if len(lines) > MAX_ROWS:
+        raise InputError(
+            f"is over the limit of {MAX_ROWS:,} rows; check that it is the right file."
+        )
+    votes = Counter(_separator(line) for line in lines if re.search(r"\d", line) and line[0] != "#")
+    # Titles vote too, so a tie goes to what comes last.
+    separator = max(reversed(votes), key=votes.__getitem__, default=" ")
+    rows = []
+    for number, line in enumerate(lines, 1):
+        spaced = " ".join(line.split()) if separator == " " else line
+        try:
+            cells = next(csv.reader([spaced], delimiter=separator, skipinitialspace=True), [])
+        except csv.Error:
+            raise InputError(
+                f"cannot be split into columns at line {number}; check that line."
+            ) from None
+        cells = [cell.strip() for cell in cells]
+        while cells and not cells[-1]:
+            cells.pop()
+        if any(cell.strip(",;") for cell in cells):
+            rows.append(Row(number, line, cells, separator == " "))
+    return rows
+
+
+def _separator(line: str) -> str:
+    line = re.sub(r'"[^"]*"', "", line).strip()
+    for separator in ";\t|":
+        if line.count(separator) >= 2:
+            return separator
+    # In "1,5 2,5 3,5" the commas are decimal.
+    decimal = line.count(",") <= 3 and _SPACED_NUMBERS.search(line)
+    return "," if "," in line and not decimal else " "
+
+
+def as_text(cell: str) -> str:
+    """Keep a spreadsheet from running a user's text as a formula."""
+    return f"'{cell}" if cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell

@@ -1,0 +1,1 @@
+"""Tensor mathematics. Axes are in array order, and lengths in millimetres."""

@@ -1,0 +1,57 @@
+"""Choosing a device, and moving arrays to and from it."""
+
+import functools
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.dlpack import from_dlpack
+
+from adagradreg.core.errors import InputError
+from adagradreg.core.geometry import Array
+
+
+def choose_device(name: str) -> torch.device:
+    if name != "cpu" and _cuda_works():
+        return torch.device("cuda")
+    if name == "cuda":
+        raise InputError(
+            "torch finds no working CUDA GPU; use device 'auto' or 'cpu', "
+            "or install a build of torch that supports this GPU."
+        )
+    return torch.device("cpu")
+
+
+def describe_device(device: torch.device) -> str:
+    return f"cuda ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else "cpu"
+
+
+@functools.cache
+def _cuda_works() -> bool:
+    # A GPU can be available and yet too old or too new for the kernels of this build.
+    if not torch.cuda.is_available():
+        return False
+    try:
+        ones = torch.ones(2, 2, device="cuda")
+        return float((ones @ ones).sum()) == 8
+    except RuntimeError:
+        return False
+
+
+# DLPack, because torch 2.2 beside numpy 2 (Slicer on macOS) fails in from_numpy and numpy().
+def as_tensor(array: Array) -> Tensor:
+    return from_dlpack(np.require(array, requirements=["C", "W"]))
+
+
+def as_array(tensor: Tensor) -> Array:
+    """Return a writable array that shares a CPU tensor's memory."""
+    return np.asarray(_Shared(tensor.cpu()))
+
+
+class _Shared:
+    """Exposes a tensor's memory, since numpy before 2.2 makes whatever DLPack gives read-only."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._view = np.from_dlpack(tensor)
+        interface = self._view.__array_interface__
+        self.__array_interface__ = interface | {"data": (interface["data"][0], False)}

@@ -1,0 +1,35 @@
+"""Compiling kernels, and running them on torch's share of the cores."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import torch
+
+_OPTIONS: dict[str, Any] = {"fastmath": True, "nogil": True, "error_model": "numpy"}
+# numba's fallback thread pool aborts the process if two threads enter it at once.
+_LOCK = threading.Lock()
+
+prange: Any = numba.prange
+helper: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(**_OPTIONS)
+
+
+def kernel(function: Callable[..., None]) -> Callable[..., None]:
+    try:
+        compiled = numba.njit(parallel=True, cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # No folder for the cache can be written to.
+        compiled = numba.njit(parallel=True, **_OPTIONS)(function)
+
+    @functools.wraps(function)
+    def launch(*arguments: Any) -> None:
+        threads = torch.get_num_threads()
+        with _LOCK:
+            numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+            compiled(*arguments)
+        # The two can share one OpenMP runtime, whose thread count numba's start-up resets.
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
+
+    return launch

@@ -1,0 +1,67 @@
+"""Small rigid and affine motions, as sums of basic ones."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from adagradreg.core.geometry import Array, Box, affine, nearest_rotation
+from adagradreg.numerics import separable
+from adagradreg.numerics.device import as_array, as_tensor
+from adagradreg.numerics.lattice import Lattice
+
+
+def generators(kind: str, box: Box) -> Array:
+    """Return 6 or 12 matrices (3 x 4), each moving the box's points by about 1 mm."""
+    reach_mm = box.extent_mm / np.sqrt(12)
+    parts = []
+    for a in range(3):
+        for b in range(3):
+            part = np.zeros((3, 4))
+            if kind == "affine":
+                part[a, b] = 1 / reach_mm[b]
+            elif a < b:
+                part[a, b] = 1 / np.hypot(reach_mm[a], reach_mm[b])
+                part[b, a] = -part[a, b]
+            else:
+                continue
+            part[:, 3] = -part[:, :3] @ box.centre_mm
+            parts.append(part)
+        parts.append(np.outer(np.eye(3)[a], [0, 0, 0, 1]))
+    return np.array(parts)
+
+
+def motion(kind: str, box: Box, parameters: Array) -> Array:
+    """Return the 4 x 4 matrix of a sum of generators; a rigid one is made exactly rigid."""
+    change = np.einsum("k,kij->ij", parameters, generators(kind, box))
+    linear = np.eye(3) + change[:, :3]
+    centre_mm = linear @ box.centre_mm + change[:, 3]
+    if kind == "rigid":
+        linear = nearest_rotation(linear)
+    return affine(linear, centre_mm - linear @ box.centre_mm)
+
+
+class LinearModel:
+    """The displacement that a small rigid or affine motion gives to the points of a lattice."""
+
+    def __init__(self, kind: str, points: Lattice, like: Tensor) -> None:
+        self._kind, self._box = kind, points.box
+        # An affine field is separable in (1, z) x (1, y) x (1, x).
+        parts = generators(kind, points.box)
+        terms = np.zeros((len(parts), 3, 2, 2, 2))
+        terms[:, :, [1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0]] = parts
+        self._terms = as_tensor(terms).flatten(1).to(like)
+        powers = [torch.stack([torch.ones_like(a), a], 1).to(like) for a in points.axes_mm()]
+        self._evaluate = separable.Filter(powers)
+        self._gather = self._evaluate.transposed()
+
+    def at_rest(self) -> Tensor:
+        return self._terms.new_zeros(len(self._terms))
+
+    def field(self, parameters: Tensor) -> Tensor:
+        return self._evaluate((parameters @ self._terms).view(3, 2, 2, 2))
+
+    def adjoint(self, force: Tensor) -> Tensor:
+        return self._terms @ self._gather(force).flatten()
+
+    def matrix(self, parameters: Tensor) -> Array:
+        return motion(self._kind, self._box, as_array(parameters.double()))

@@ -1,0 +1,1 @@
+"""Similarity metrics, one a file. Each is listed in `core.catalog`."""

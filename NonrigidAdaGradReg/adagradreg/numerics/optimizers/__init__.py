@@ -1,0 +1,1 @@
+"""Update rules, one a file. Each is listed in `core.catalog`."""

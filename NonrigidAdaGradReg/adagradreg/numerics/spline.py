@@ -1,0 +1,60 @@
+"""Cubic B-splines on a lattice of knots. Coefficients are (3, *knots.shape), in millimetres."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from adagradreg.core.geometry import Array, Box
+from adagradreg.numerics import separable
+from adagradreg.numerics.lattice import Lattice
+
+
+def knots_over(box: Box, spacing_mm: Array) -> Lattice:
+    """Return the fewest knots whose spline is complete over the box."""
+    intervals = np.maximum(np.ceil(box.extent_mm / spacing_mm - 1e-6), 1)
+    return Lattice.centred(box.centre_mm, spacing_mm, intervals + 3)
+
+
+def basis(positions: Tensor, count: int) -> Tensor:
+    """Return each of `count` knots' weight (columns) at positions given as knot indices (rows)."""
+    distance = (positions[:, None] - torch.arange(count).to(positions)).abs()
+    return ((2 - distance).clamp(min=0) ** 3 - 4 * (1 - distance).clamp(min=0) ** 3) / 6
+
+
+def basis_slope(positions: Tensor, count: int) -> Tensor:
+    offset = positions[:, None] - torch.arange(count).to(positions)
+    distance = offset.abs()
+    return offset.sign() * (
+        2 * (1 - distance).clamp(min=0) ** 2 - (2 - distance).clamp(min=0) ** 2 / 2
+    )
+
+
+def refitted(coefficients: Tensor, old: Lattice, new: Lattice) -> Tensor:
+    """Return the coefficients on `new` knots that best match the old spline, by least squares."""
+    matrices = []
+    for knots_as_old, old_count in zip(new.indices_in(old), old.shape, strict=True):
+        count = len(knots_as_old)
+        positions = torch.linspace(1, count - 2, 3 * count, dtype=torch.float64)
+        as_old = knots_as_old[0] + positions * (knots_as_old[1] - knots_as_old[0])
+        design, target = basis(positions, count), basis(as_old.clamp(1, old_count - 2), old_count)
+        # Tying neighbours lightly keeps the barely used end knots from swinging.
+        ties = 0.02 * torch.eye(count, dtype=torch.float64).diff(dim=0)
+        fit = torch.linalg.solve(design.T @ design + ties.T @ ties, design.T @ target)
+        matrices.append((fit * (fit.abs() > 1e-9)).to(coefficients))
+    return separable.apply(coefficients, matrices)
+
+
+class SplineModel:
+    """The displacement that a spline gives to the points of a lattice."""
+
+    def __init__(self, knots: Lattice, points: Lattice, like: Tensor) -> None:
+        pairs = zip(points.indices_in(knots), knots.shape, strict=True)
+        self._evaluate = separable.Filter([basis(at, count).to(like) for at, count in pairs])
+        self._gather = self._evaluate.transposed()
+        self._field = like.new_empty(3, *points.shape)
+
+    def field(self, parameters: Tensor) -> Tensor:
+        return self._evaluate(parameters, out=self._field)
+
+    def adjoint(self, force: Tensor) -> Tensor:
+        return self._gather(force)

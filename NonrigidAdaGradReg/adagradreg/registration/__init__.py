@@ -1,0 +1,1 @@
+"""The stages of a registration, from two images to a transform."""

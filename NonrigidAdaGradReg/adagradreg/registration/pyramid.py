@@ -1,0 +1,24 @@
+"""Gaussian pyramids, built on demand."""
+
+from adagradreg.numerics.volume import Volume
+
+
+class Pyramid:
+    def __init__(self, finest: Volume, base_mm: float) -> None:
+        self.base_mm = base_mm
+        self._levels = {base_mm: finest}
+
+    def at(self, voxel_mm: float) -> Volume:
+        if voxel_mm not in self._levels:
+            self._levels[voxel_mm] = self._source(voxel_mm).shrunk(voxel_mm)
+        return self._levels[voxel_mm]
+
+    def dense_at(self, voxel_mm: float) -> Volume:
+        """Return a level to interpolate in. On a sparse one, that would blur it half way between
+        voxels, and so draw the result to the voxel grid."""
+        return self._source(voxel_mm).shrunk(voxel_mm, density=2)
+
+    def _source(self, voxel_mm: float) -> Volume:
+        # A source near the target's size would add the blur of a second interpolation.
+        finer = [size for size in self._levels if size <= 0.51 * voxel_mm]
+        return self._levels[max(finer, default=self.base_mm)]

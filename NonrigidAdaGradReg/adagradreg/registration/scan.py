@@ -1,0 +1,120 @@
+"""From a user's image to the finest level of its pyramid."""
+
+import numpy as np
+import SimpleITK as sitk
+import torch
+from torch import Tensor
+
+from adagradreg.core.geometry import Array, Box, Grid, affine, transformed
+from adagradreg.core.intensities import Intensities
+from adagradreg.core.progress import Monitor
+from adagradreg.core.settings import Settings
+from adagradreg.core.transforms import Spline
+from adagradreg.numerics import separable
+from adagradreg.numerics.device import as_array, as_tensor
+from adagradreg.numerics.lattice import Lattice
+from adagradreg.numerics.volume import MIN_COVERAGE, Volume, shrinking
+from adagradreg.registration.padding import Padding
+
+_SLAB_VOXELS = 1_000_000
+_BODY_CONTRAST = 0.1
+_BODY_MARGIN = 0.03
+
+
+class Scan:
+    """An image in its own frame: millimetres along the voxel axes that lie nearest to S, P, L.
+
+    However the same voxels are flipped or permuted in the file, the frame is the same.
+    """
+
+    def __init__(self, image: sitk.Image, settings: Settings) -> None:
+        self._image = image  # Owns the memory that `_voxels` looks at.
+        self.grid = Grid.of(image)
+        self._voxels, spacing_mm, self.frame_to_lps = _upright(image)
+        self.lattice = Lattice.centred(np.zeros(3), spacing_mm, np.array(self._voxels.shape))
+        self.intensities = Intensities.of(self._voxels)
+        self._window = self.intensities.window(settings.window_low, settings.window_high)
+        self._padding = Padding.find(self.intensities.is_blank(self._voxels))
+        self._body = self.lattice.slices(self._body_box())
+        self.body = self.lattice.part(self._body).box
+
+    def _normalised(self, voxels: Array) -> Tensor:
+        low, high = self._window
+        if voxels.dtype.itemsize > 4:
+            # Small differences on a large offset would be lost in float32.
+            voxels, low, high = voxels - low, 0, high - low
+        values = as_tensor(voxels.astype(np.float32, order="C")).sub_(low).div_(high - low)
+        return (
+            values.nan_to_num_(0).clamp_(0, 1) if voxels.dtype.kind == "f" else values.clamp_(0, 1)
+        )
+
+    def _body_box(self) -> Box:
+        """Return the box around all that differs from the background, with a margin."""
+        strides = [max(1, length // 64) for length in self.lattice.shape]
+        index = tuple(slice(None, None, stride) for stride in strides)
+        background = self._normalised(np.array([self.intensities.background]))
+        body = (self._normalised(self._voxels[index]) - background).abs() > _BODY_CONTRAST
+        if self._padding is not None:
+            body &= as_tensor(self._padding.covered(index))
+        if not body.any():
+            return self.lattice.box
+        ends = []
+        for axis, (axis_mm, stride) in enumerate(zip(self.lattice.axes_mm(), strides, strict=True)):
+            counts = body.sum(dim=[a for a in range(3) if a != axis])
+            occupied_mm = axis_mm[::stride][counts > 0.01 * counts.max()]
+            ends.append([float(occupied_mm[0]), float(occupied_mm[-1])])
+        box = Box(*np.transpose(ends)).grown(self.lattice.spacing_mm * strides)
+        return box.grown(_BODY_MARGIN * box.side_mm)
+
+    def volume(self, voxel_mm: float, device: torch.device, monitor: Monitor) -> Volume:
+        """Return the body, normalised and shrunk. Slabs keep a large scan out of float32."""
+        source = self.lattice.part(self._body)
+        lattice, (across, *within) = shrinking(source, voxel_mm, torch.empty(0, device=device))
+        slabs, body_z = [], self._body[0]
+        thickness = max(1, _SLAB_VOXELS // (source.shape[1] * source.shape[2]))
+        for start in range(body_z.start, body_z.stop, thickness):
+            monitor.check()
+            index = (slice(start, min(start + thickness, body_z.stop)), *self._body[1:])
+            slab = self._normalised(self._voxels[index])[None].to(device)
+            if self._padding is not None:
+                coverage = as_tensor(self._padding.covered(index)).to(slab).clamp_(min=MIN_COVERAGE)
+                slab = torch.stack([slab[0].mul_(coverage), coverage])
+            slabs.append(separable.apply(slab, [None, *within]))
+        stack = separable.apply(torch.cat(slabs, dim=1), [across, None, None])
+        if self._padding is None:
+            return Volume(stack, None, lattice)
+        return Volume(stack[:1].div_(stack[1:]), stack[1:], lattice)
+
+    def spline_in_lps(self, coefficients: Tensor, knots: Lattice) -> Spline:
+        """Return a spline of this frame in LPS, with its knots along the image's own axes."""
+        axes_lps = self.frame_to_lps[:3, :3]
+        own_axes = np.linalg.solve(axes_lps, self.grid.axes_lps).round()
+        order, flipped = np.abs(own_axes).argmax(axis=0), own_axes.sum(axis=1) < 0
+        first_mm = knots.first_mm + flipped * knots.spacing_mm * (np.array(knots.shape) - 1)
+        vectors = torch.tensordot(as_tensor(axes_lps), coefficients.cpu().double(), 1)
+        vectors = vectors.flip((np.flatnonzero(flipped) + 1).tolist()).permute(0, *(order + 1))
+        grid = Grid(
+            tuple(vectors.shape[1:])[::-1],
+            tuple(knots.spacing_mm[order[::-1]].tolist()),
+            tuple(transformed(self.frame_to_lps, first_mm).tolist()),
+            self.grid.direction,
+        )
+        return Spline(grid, as_array(vectors.contiguous()))
+
+
+def _upright(image: sitk.Image) -> tuple[Array, Array, Array]:
+    """Return a view of the voxels along S, P, L, their spacing, and the frame's matrix to LPS."""
+    grid = Grid.of(image)
+    likeness, order = np.abs(grid.axes_lps[::-1]), np.zeros(3, int)
+    for _ in range(3):
+        world, own = np.unravel_index(likeness.argmax(), (3, 3))
+        order[world] = own
+        likeness[world, :] = likeness[:, own] = -1
+    signs = np.where(grid.axes_lps[::-1][range(3), order] < 0, -1, 1)
+    voxels = sitk.GetArrayViewFromImage(image).transpose(order)
+    centre_lps = grid.array_index_to_lps @ [*(np.array(grid.size[::-1]) - 1) / 2, 1]
+    return (
+        np.flip(voxels, tuple(np.flatnonzero(signs < 0))),
+        np.array(grid.spacing[::-1])[order],
+        affine(grid.axes_lps[:, order] * signs, centre_lps[:3]),
+    )

@@ -1,0 +1,97 @@
+"""The levels of a run, derived from the images, so that a mouse registers like a person."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from adagradreg.registration.scan import Scan
+
+
+@dataclass(frozen=True)
+class Level:
+    voxel_mm: float
+    knot_mm: float
+    iterations: int
+    step_voxels: float
+
+
+@dataclass(frozen=True)
+class _Quality:
+    voxel_budget: float
+    spline: tuple[tuple[float, float, int], ...]
+    """Voxel size and knot spacing, in base voxels, and iterations."""
+    linear: tuple[float, ...]
+    """Voxel sizes for a run that stops after the linear stage."""
+
+
+_QUALITIES = {
+    "fast": _Quality(3e6, ((8, 24, 15), (4, 12, 20), (2.8, 8, 15), (2, 6, 10)), (4, 2)),
+    "standard": _Quality(
+        3e6,
+        ((8, 24, 20), (4, 12, 30), (2.8, 8, 25), (2, 6, 20), (1.4, 4.5, 10), (1, 3.5, 6)),
+        (4, 2, 1.4),
+    ),
+    "fine": _Quality(
+        12e6,
+        ((8, 24, 30), (4, 12, 40), (2.8, 8, 30), (2, 6, 30), (1.4, 4, 20), (1, 3, 15)),
+        (4, 2, 1),
+    ),
+}
+_LINEAR_ITERATIONS = 20
+_LINEAR_STEP_VOXELS = 0.1
+_SPLINE_STEP_VOXELS = 0.3
+_LINEAR_BEFORE_SPLINE = 2.8
+_COARSE_FROM = 2
+_MAX_SIZE_RATIO = 2.5
+_FEWEST_VOXELS_ACROSS = 6
+_FEWEST_LINEAR_VOXELS_ACROSS = 28
+_MOST_VOXELS_ACROSS_AT_TOP = 24
+
+
+def base_voxel_mm(fixed: Scan, moving: Scan, quality: str) -> float:
+    """Return the smallest voxel that the coarser of the scans, and the budget, allow."""
+    native_mm = max(float(np.cbrt(scan.lattice.spacing_mm.prod())) for scan in (fixed, moving))
+    smaller_mm, larger_mm = sorted([fixed.body.side_mm, moving.body.side_mm])
+    # Only the overlap is iterated on, but the larger scan must still fit in memory.
+    side_mm = max(smaller_mm, larger_mm / _MAX_SIZE_RATIO)
+    return max(native_mm, side_mm / float(np.cbrt(_QUALITIES[quality].voxel_budget)))
+
+
+@dataclass(frozen=True)
+class Schedule:
+    base_mm: float
+    side_mm: float
+    """The size of the region that is registered."""
+    quality: str
+
+    def spline_levels(self) -> list[Level]:
+        rows = _QUALITIES[self.quality].spline
+        levels = [
+            Level(voxel * self.base_mm, knot * self.base_mm, n, _SPLINE_STEP_VOXELS)
+            for voxel, knot, n in rows
+        ]
+        while self.side_mm / (top := levels[0]).voxel_mm > _MOST_VOXELS_ACROSS_AT_TOP:
+            levels.insert(
+                0, Level(2 * top.voxel_mm, 2 * top.knot_mm, top.iterations, top.step_voxels)
+            )
+        return self._large_enough(levels)
+
+    def linear_levels(self, before_spline: bool) -> list[Level]:
+        sizes = (_LINEAR_BEFORE_SPLINE,) if before_spline else _QUALITIES[self.quality].linear
+        # However small the scan, the first level must have enough voxels to fix twelve numbers.
+        largest_mm = max(self.side_mm / _FEWEST_LINEAR_VOXELS_ACROSS, self.base_mm)
+        sizes_mm = dict.fromkeys(min(size * self.base_mm, largest_mm) for size in sizes)
+        return [Level(mm, 0, _LINEAR_ITERATIONS, _LINEAR_STEP_VOXELS) for mm in sizes_mm]
+
+    def is_coarse(self, level: Level) -> bool:
+        return level.voxel_mm >= _COARSE_FROM * self.base_mm and level != self.spline_levels()[-1]
+
+    def probe_level(self) -> Level:
+        """Return the level on which to compare contrasts."""
+        return min(
+            self.spline_levels(), key=lambda at: abs(at.voxel_mm - _COARSE_FROM * self.base_mm)
+        )
+
+    def _large_enough(self, levels: list[Level]) -> list[Level]:
+        largest_mm = max(self.side_mm / _FEWEST_VOXELS_ACROSS, levels[-1].voxel_mm)
+        return [level for level in levels if level.voxel_mm <= largest_mm]

@@ -1,0 +1,1 @@
+"""Work built on whole registrations."""
