@@ -77,7 +77,8 @@ class Result:
     def __repr__(self) -> str:
         record = self.record
         tre = "" if self.landmarks is None else f", TRE {self.tre()}"
-        return f"<Result: {record.settings.stage}, {record.metric.name}, {record.seconds['total']:.1f} s{tre}>"
+        seconds = record.seconds["total"]
+        return f"<Result: {record.settings.stage}, {record.metric.name}, {seconds:.1f} s{tre}>"
 
 
 def load(folder: str | os.PathLike[str]) -> Result:

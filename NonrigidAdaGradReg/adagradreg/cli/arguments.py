@@ -36,7 +36,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
             f"--{role}-landmarks",
             type=Path,
             metavar="FILE",
-            help=f"points in the {role} image, to measure the error (.mrk.json, .fcsv or x y z rows)",
+            help=f"{role} points, to measure the error (.mrk.json, .fcsv or x y z rows)",
         )
     demo = _add_command(commands, "demo", "Register a generated phantom, and draw the result.")
     for command in (register, demo):

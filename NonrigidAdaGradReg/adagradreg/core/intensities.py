@@ -9,6 +9,7 @@ from adagradreg.core.geometry import Array
 
 AIR_HU = -1000.0
 _SAMPLES = 50_000
+_DRAWN_VALUES = 16
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Intensities:
     """A value that fills the corners and much else, as padding does."""
     low: float
     high: float
+    is_drawn: bool
+    """It has a handful of values, like a label map: its outline is all there is to see."""
 
     @classmethod
     def of(cls, voxels: Array) -> Self:
@@ -34,12 +37,15 @@ class Intensities:
             # A very small object can slip between the samples.
             content = voxels[np.isfinite(voxels) & (voxels != fill)].astype(np.float64)
         if content.size == 0:
-            return cls(None, fill, fill or 0.0, fill or 0.0)
+            return cls(None, fill, fill or 0.0, fill or 0.0, True)
         low, high = np.percentile(content, [0.5, 99.5])
         # Padding far from the content, such as -3024, must not stretch the range.
         if fill is not None and (low == high or low - (high - low) <= fill <= high + (high - low)):
             low, high = min(low, fill), max(high, fill)
-        return cls(_stored_water(sample, content), fill, float(low), float(high))
+        water = _stored_water(sample, content)
+        if water is not None and np.median(corners) > water + 150:
+            water = None  # No CT is surrounded by bone.
+        return cls(water, fill, float(low), float(high), len(np.unique(content)) <= _DRAWN_VALUES)
 
     @property
     def background(self) -> float:
@@ -57,14 +63,13 @@ class Intensities:
 
     def is_blank(self, voxels: Array) -> Array:
         """Mark the voxels that could be padding."""
-        if self.water is None:
-            blank = np.zeros(voxels.shape, bool)
-        else:
-            blank = voxels <= round(self.background)
+        blank = np.isnan(voxels) if voxels.dtype.kind == "f" else np.zeros(voxels.shape, bool)
+        if self.is_drawn:
+            return blank
+        if self.water is not None:
+            blank |= voxels <= round(self.background)
         if self.fill is not None and (self.water is None or self.fill > self.background):
             blank |= voxels == voxels.dtype.type(self.fill)
-        if voxels.dtype.kind == "f":
-            blank |= np.isnan(voxels)
         return blank
 
 

@@ -31,7 +31,9 @@ def decompose(transform: sitk.Transform) -> tuple[Array, Spline | None]:
     """Undo `compose`."""
     linear, spline = transform.Downcast(), None
     if isinstance(linear, sitk.CompositeTransform):
-        images = linear.GetNthTransform(1).Downcast().GetCoefficientImages()
+        # The images borrow the B-spline's memory, so it must outlive them.
+        bspline = linear.GetNthTransform(1).Downcast()
+        images = bspline.GetCoefficientImages()
         spline = Spline(
             Grid.of(images[0]), np.stack([sitk.GetArrayViewFromImage(i) for i in images])
         )

@@ -14,7 +14,7 @@ _STAGING = ".adagradreg-partial-"
 
 def check_writable(folder: Path, overwrite: bool) -> None:
     """Fail now, rather than after the work, if the folder cannot take a result."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    existing = next(path for path in (folder, *folder.parents, Path.cwd()) if os.path.lexists(path))
     if not existing.is_dir():
         raise InputError(f"'{existing}' is a file; choose a folder for the result.")
     if not os.access(existing, os.W_OK | os.X_OK):

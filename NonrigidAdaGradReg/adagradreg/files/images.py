@@ -10,11 +10,13 @@ import SimpleITK as sitk
 
 from adagradreg.core.errors import InputError
 from adagradreg.files.dicom import read_series
+from adagradreg.files.nifti import is_truncated
 
 ImageLike: TypeAlias = sitk.Image | str | os.PathLike[str]
 
 # The CPU sampler counts voxels in 32 bits.
 MAX_VOXELS = 2_000_000_000
+MIN_VOXELS_ACROSS = 8
 _COMPLEX = (sitk.sitkComplexFloat32, sitk.sitkComplexFloat64)
 
 
@@ -42,6 +44,10 @@ def as_volume(source: ImageLike, role: str) -> sitk.Image:
 
 def as_registrable(source: ImageLike, role: str) -> sitk.Image:
     image = as_volume(source, role)
+    if sorted(image.GetSize())[1] < MIN_VOXELS_ACROSS:
+        raise InputError(
+            f"The {role} is under {MIN_VOXELS_ACROSS} voxels across; use a larger part of the scan."
+        )
     voxels = sitk.GetArrayViewFromImage(image)
     for values in (voxels[len(voxels) // 2], voxels):
         finite = values[np.isfinite(values)]
@@ -60,8 +66,10 @@ def _read(path: Path, name: str) -> sitk.Image:
         reader.SetFileName(str(path))
         reader.ReadImageInformation()
         _check_size(reader.GetSize(), name)
+        if is_truncated(path, reader):
+            raise InputError(f"{name} is cut short; copy or download the complete file again.")
         return reader.Execute()
-    except RuntimeError as error:
+    except (RuntimeError, OSError) as error:
         raise InputError(
             f"{name} cannot be read; check that it is a complete volume in a format "
             "that SimpleITK knows, such as NIfTI or NRRD."

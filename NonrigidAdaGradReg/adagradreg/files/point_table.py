@@ -16,6 +16,7 @@ from adagradreg.files.table import Row, split_rows
 
 _AXES = {("x", "y", "z"): None, ("l", "p", "s"): "LPS", ("r", "a", "s"): "RAS"}
 _NAME_COLUMNS = ("label", "name", "landmark", "point", "id")
+_SUMMARY_NAMES = ("total", "sum", "mean", "average", "sd")
 _FCSV_SPACES = {"0": "RAS", "RAS": "RAS", "1": "LPS", "LPS": "LPS"}
 # Slicer writes these two past the columns that its header names.
 _FCSV_LABEL, _FCSV_STATUS, _FCSV_DEFINED = 11, 14, "2"
@@ -49,6 +50,8 @@ def parse_table(text: str, is_fcsv: bool) -> Landmarks:
     space = layout.space or _stated_space(above, is_fcsv)
     points = np.array([_point(row, layout, is_fcsv) for row in body])
     names = tuple("" if layout.name is None else row.cell(layout.name) for row in body)
+    if names[-1].lower() in _SUMMARY_NAMES:
+        raise InputError(f"ends with a summary, '{names[-1]}', in line {body[-1].line}; delete it.")
     return Landmarks(points * LPS_RAS_SIGNS if space == "RAS" else points, names)
 
 

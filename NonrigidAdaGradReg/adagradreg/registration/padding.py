@@ -31,9 +31,7 @@ class Padding:
             # outline is anatomy. Lines along the edge of a field are full.
             cut |= rim.size > 0 and np.mean(rim > _FULL_LINE_SHARE * filled.max()) > _CUT_RIM_SHARE
             lines.append(np.expand_dims(widened, axis))
-        padding = cls(tuple(lines))
-        # In a plain block, such as a phantom or a label, the edge is all there is to register.
-        return padding if cut else None
+        return cls(tuple(lines)) if cut else None
 
     def covered(self, index: tuple[slice, ...]) -> Array:
         """Return a mask of the voxels in `index` that are no padding."""

@@ -15,7 +15,7 @@ from adagradreg.core.settings import Settings
 from adagradreg.numerics.device import choose_device, describe_device
 from adagradreg.registration.contrast import choose_metric
 from adagradreg.registration.extension import extended
-from adagradreg.registration.linear_stage import beats_header
+from adagradreg.registration.header import beats_header
 from adagradreg.registration.pyramid import Pyramid
 from adagradreg.registration.scan import Scan
 from adagradreg.registration.schedule import Level, Schedule, base_voxel_mm

@@ -20,5 +20,5 @@ class Pyramid:
 
     def _source(self, voxel_mm: float) -> Volume:
         # A source near the target's size would add the blur of a second interpolation.
-        finer = [size for size in self._levels if size <= 0.51 * voxel_mm]
-        return self._levels[max(finer, default=self.base_mm)]
+        coarse = voxel_mm >= 4 * self.base_mm
+        return self.at(2 * self.base_mm if coarse else self.base_mm)

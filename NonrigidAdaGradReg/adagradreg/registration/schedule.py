@@ -40,7 +40,7 @@ _QUALITIES = {
 _LINEAR_ITERATIONS = 20
 _LINEAR_STEP_VOXELS = 0.1
 _SPLINE_STEP_VOXELS = 0.3
-_LINEAR_BEFORE_SPLINE = 2.8
+_LINEAR_BEFORE_SPLINE = (2.8,), 12
 _COARSE_FROM = 2
 _MAX_SIZE_RATIO = 2.5
 _FEWEST_VOXELS_ACROSS = 6
@@ -77,11 +77,13 @@ class Schedule:
         return self._large_enough(levels)
 
     def linear_levels(self, before_spline: bool) -> list[Level]:
-        sizes = (_LINEAR_BEFORE_SPLINE,) if before_spline else _QUALITIES[self.quality].linear
+        sizes, iterations = _QUALITIES[self.quality].linear, _LINEAR_ITERATIONS
+        if before_spline:
+            sizes, iterations = _LINEAR_BEFORE_SPLINE
         # However small the scan, the first level must have enough voxels to fix twelve numbers.
         largest_mm = max(self.side_mm / _FEWEST_LINEAR_VOXELS_ACROSS, self.base_mm)
         sizes_mm = dict.fromkeys(min(size * self.base_mm, largest_mm) for size in sizes)
-        return [Level(mm, 0, _LINEAR_ITERATIONS, _LINEAR_STEP_VOXELS) for mm in sizes_mm]
+        return [Level(mm, 0, iterations, _LINEAR_STEP_VOXELS) for mm in sizes_mm]
 
     def is_coarse(self, level: Level) -> bool:
         return level.voxel_mm >= _COARSE_FROM * self.base_mm and level != self.spline_levels()[-1]

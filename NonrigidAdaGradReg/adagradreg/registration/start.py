@@ -21,7 +21,7 @@ _HEADER_BONUS = 1.1
 _CONVINCING_CORRELATION = 0.8
 _TURN_DEGREES = 40
 # The share of the remaining mismatch that an affine fit must remove.
-_AFFINE_GAIN = 0.5
+_AFFINE_GAIN = 0.35
 _MAX_STRETCH = 1.6
 
 

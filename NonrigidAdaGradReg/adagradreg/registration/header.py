@@ -1,4 +1,4 @@
-"""The linear stage: sharpen the start with the chosen metric, or keep the header's position."""
+"""Whether the linear stage found enough to leave the position that the headers give."""
 
 from dataclasses import replace
 
