@@ -1,0 +1,158 @@
+import contextlib
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from adagradreg import InputError, read_landmarks
+from adagradreg.core.landmarks import Landmarks, pair
+from adagradreg.files.markups_json import parse_markups
+from adagradreg.files.point_table import parse_table
+from cases import DATA
+
+LPS = [[1.5, -2.25, 3], [40, 50.5, -60]]
+FCSV = (
+    "# Markups fiducial file version = 5.6\n# CoordinateSystem = {}\n"
+    "# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID\n"
+    '1,{},3,0,0,0,1,1,1,0,"apex, left",,,2,0\n2,{},-60,0,0,0,1,1,1,0,base,,,2,0\n'
+)
+
+
+def read(tmp_path, text, name="points.txt", encoding="utf-8"):
+    (tmp_path / name).write_bytes(text.encode(encoding))
+    return read_landmarks(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5 -2.25 3\n40 50.5 -60",
+        " 1.5\t -2.25\t 3\t\r\n\r\n4e1\t50.5\t-60\r\n\r\n",
+        "1.5, -2.25, 3\n,,\n40, 50.5, -60\n",
+        "1,5;-2,25;3\n40;50,5;-60\n",
+        "1,5 -2,25 3\n40 50,5 -60\n",
+        '"1,5","-2,25",3\n40,"50,5",-60\n',
+        "Landmarks of case 12, visit 3\n\nx y z\n1.5 -2.25 3\n40 50.5 -60\n",
+        "Case 12;;\nZ (mm);Y (mm);X (mm)\n3;-2,25;1,5\n-60;50,5;40\n",
+        "x (mm) y (mm) z (mm)\n1.5 -2.25 3\n40 50.5 -60\n",
+        "#X Y Z\n1.5\t-2.25\t3\n# checked\n40\t50.5\t-60\n",
+        "label,R,A,S\na,-1.5,2.25,3\nb,-40,-50.5,-60\n",
+        "# RAS\n-1.5 2.25 3\n-40 -50.5 -60\n",
+        "a 1.5 -2.25 3\nb 40 50.5 -60\n",
+        "point\n2\n1.5 -2.25 3\n40 50.5 -60\n",
+    ],
+)
+def test_rows_as_people_write_them(tmp_path, text):
+    np.testing.assert_array_equal(read(tmp_path, text).points_lps, LPS)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_encodings(tmp_path, encoding):
+    text = "name,x,y,z\nLäsion,1.5,-2.25,3\n肺尖,40,50.5,-60\n"
+    assert read(tmp_path, text, encoding=encoding).names == ("Läsion", "肺尖")
+
+
+@pytest.mark.parametrize("space", ["RAS", "0", "LPS", "1"])
+def test_fcsv_coordinate_systems(tmp_path, space):
+    rows = ("-1.5,2.25", "-40,-50.5") if space in ("RAS", "0") else ("1.5,-2.25", "40,50.5")
+    landmarks = read(tmp_path, FCSV.format(space, *rows), "POINTS.FCSV")
+    np.testing.assert_array_equal(landmarks.points_lps, LPS)
+    assert landmarks.names == ("apex, left", "base")
+
+
+def test_unplaced_fcsv_points_are_not_taken_for_positions(tmp_path):
+    text = FCSV.format("LPS", "1.5,-2.25", "0,0").replace("base,,,2", "base,,,0")
+    assert np.isnan(read(tmp_path, text, "a.fcsv").points_lps).all(axis=1).tolist() == [False, True]
+
+
+def test_markups_space_units_and_unplaced_points(tmp_path):
+    points = [
+        {"label": "a", "position": [-1500, 2250, 3000]},
+        {"label": "b", "position": [0, 0, 0], "positionStatus": "undefined"},
+    ]
+    markup = {
+        "coordinateSystem": "RAS",
+        "coordinateUnits": ["um", "UCUM", ""],
+        "controlPoints": points,
+    }
+    landmarks = read(tmp_path, json.dumps({"markups": [markup]}), "a.mrk.json")
+    np.testing.assert_allclose(landmarks.points_lps, [LPS[0], [np.nan] * 3])
+
+
+@pytest.mark.real("formats")
+@pytest.mark.parametrize("name", ["ACPC", "midsag", "USNM174715"])
+def test_slicers_two_formats_give_the_same_points(name):
+    old, new = (
+        read_landmarks(DATA / "formats/slicer" / f"{name}.{e}") for e in ("fcsv", "mrk.json")
+    )
+    np.testing.assert_allclose(old.points_lps, new.points_lps, atol=1e-3)
+    assert all(old.names)
+    assert old.names == new.names or not any(new.names)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no rows"),
+        ("1 2 3\n4 5\n", "2 values in line 2"),
+        ("1 2 3 4\n", "4 values in line 1"),
+        ("1 2 x\n4 5 6\n", "'x' for a coordinate in line 1"),
+        ("1 2 3\n4 nan 6\n", "'nan' for a coordinate in line 2"),
+        ("index\n1\n4 5 6\n", "not in millimetres"),
+        ("x (cm),y (cm),z (cm)\n4,5,6\n", "not in millimetres"),
+        ("i,j,k\n4,5,6\n", "not in millimetres"),
+        ("x,y,z,x,y,z\n1,2,3,4,5,6\n", "twice"),
+        ("a,1,2,3\nTotal,1,2,3\n", "summary"),
+        ("1 2 1e999\n", "kilometres"),
+    ],
+)
+def test_doubtful_rows_are_refused_with_the_cause(tmp_path, text, message):
+    with pytest.raises(InputError, match=f"points.txt.*{message}"):
+        read(tmp_path, text)
+
+
+@settings(max_examples=300)
+@given(st.text('xyzras0123456789.,;e-#"= \t\n\x00{}[]:', max_size=60), st.booleans())
+def test_parsers_give_points_or_our_own_error(text, is_fcsv):
+    for parse in (lambda: parse_table(text, is_fcsv), lambda: parse_markups(text)):
+        with contextlib.suppress(InputError):
+            landmarks = parse()
+            assert landmarks.points_lps.shape == (len(landmarks.names), 3)
+
+
+def named(*names):
+    return Landmarks(np.arange(len(names), dtype=float)[:, None] * [1, 1, 1], names)
+
+
+@pytest.mark.parametrize(
+    ("fixed", "moving", "rule", "partners", "left_out"),
+    [
+        (("a", "b", "c"), ("C", "a ", "b"), "name", [1, 2, 0], ()),
+        (("F-1", "F-2", "F-3"), ("M-1", "M-03"), "number", [0, 1], ("fixed F-2 (no partner)",)),
+        (("a", "b"), ("c", "d"), "order", [0, 1], ()),
+        (("", ""), ("M-2", "M-1"), "order", [0, 1], ()),
+        (("p", "p"), ("p", "p"), "order", [0, 1], ()),
+    ],
+)
+def test_pairing(fixed, moving, rule, partners, left_out):
+    pairs = pair(named(*fixed), named(*moving))
+    assert (pairs.paired_by, pairs.moving_lps[:, 0].tolist(), pairs.left_out) == (
+        rule,
+        partners,
+        left_out,
+    )
+
+
+def test_an_unplaced_point_does_not_shift_the_later_pairs():
+    fixed = named("", "", "")
+    fixed.points_lps[0] = np.nan
+    pairs = pair(fixed, named("", "", ""))
+    np.testing.assert_array_equal(pairs.fixed_lps, pairs.moving_lps)
+    assert pairs.left_out == ("fixed 1 (not placed)", "moving 1 (no partner)")
+
+
+def test_lists_of_different_lengths_without_names_are_refused():
+    with pytest.raises(InputError, match="3 fixed and 2 moving landmarks cannot be paired"):
+        pair(named("", "", ""), named("", ""))
