@@ -5,11 +5,13 @@ from collections.abc import Sequence
 
 from adagradreg.cli.arguments import parse
 from adagradreg.core.errors import AdaGradRegError, InputError
+from adagradreg.core.threads import share_cores_politely
 
 EXIT_FAILED, EXIT_BAD_INPUT = 1, 2
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    share_cores_politely()
     try:
         arguments = parse(argv)
 

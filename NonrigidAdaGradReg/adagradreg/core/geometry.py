@@ -2,11 +2,14 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import SimpleITK as sitk
 from numpy.typing import ArrayLike, NDArray
+
+if TYPE_CHECKING:
+    # Slicer's own process uses this file, and should not wait for SimpleITK to load.
+    import SimpleITK as sitk
 
 Array = NDArray[Any]
 
@@ -23,7 +26,7 @@ class Grid:
     direction: tuple[float, ...]
 
     @classmethod
-    def of(cls, image: sitk.Image) -> Self:
+    def of(cls, image: "sitk.Image") -> Self:
         return cls(image.GetSize(), image.GetSpacing(), image.GetOrigin(), image.GetDirection())
 
     @property
@@ -41,7 +44,7 @@ class Grid:
             ((index >= -0.5) & (index <= np.array(self.size[::-1]) - 0.5)).all(axis=1)
         )
 
-    def place(self, image: sitk.Image) -> sitk.Image:
+    def place(self, image: "sitk.Image") -> "sitk.Image":
         """Give `image` this grid's position, and return it."""
         image.SetSpacing(self.spacing)
         image.SetOrigin(self.origin)

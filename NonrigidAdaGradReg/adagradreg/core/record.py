@@ -2,10 +2,11 @@
 
 import sys
 from dataclasses import dataclass
+from typing import Any
 
 from adagradreg.core.geometry import Grid
+from adagradreg.core.linear_motion import LinearMotion
 from adagradreg.core.settings import Settings
-from adagradreg.core.transforms import LinearMotion
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,25 @@ class Record:
     seconds: dict[str, float]
     device: str
     versions: dict[str, str]
+
+
+def record_from(document: dict[str, Any]) -> Record:
+    """Undo `dataclasses.asdict` and JSON."""
+    return Record(
+        settings=Settings(**document["settings"]),
+        metric=MetricChoice(**document["metric"]),
+        linear=LinearMotion(**with_tuples(document["linear"])),
+        fixed_grid=Grid(**with_tuples(document["fixed_grid"])),
+        moving_grid=Grid(**with_tuples(document["moving_grid"])),
+        history=tuple(LevelRecord(**with_tuples(level)) for level in document["history"]),
+        seconds=document["seconds"],
+        device=document["device"],
+        versions=document["versions"],
+    )
+
+
+def with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
 
 
 def library_versions() -> dict[str, str]:

@@ -12,11 +12,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from adagradreg.core.errors import InputError
-from adagradreg.core.geometry import Grid
 from adagradreg.core.landmarks import Pairs
-from adagradreg.core.record import LevelRecord, MetricChoice, Record
-from adagradreg.core.settings import Settings
-from adagradreg.core.transforms import LinearMotion
+from adagradreg.core.record import Record, record_from, with_tuples
 from adagradreg.core.tre import Tre
 from adagradreg.files.table import as_text
 
@@ -88,28 +85,10 @@ def read(folder: Path) -> tuple[sitk.Transform, Record, Pairs | None]:
     raise InputError(f"The result in '{folder}' is from a newer version; upgrade adagradreg.")
 
 
-def record_from(document: dict[str, Any]) -> Record:
-    return Record(
-        settings=Settings(**document["settings"]),
-        metric=MetricChoice(**document["metric"]),
-        linear=LinearMotion(**_frozen(document["linear"])),
-        fixed_grid=Grid(**_frozen(document["fixed_grid"])),
-        moving_grid=Grid(**_frozen(document["moving_grid"])),
-        history=tuple(LevelRecord(**_frozen(level)) for level in document["history"]),
-        seconds=document["seconds"],
-        device=document["device"],
-        versions=document["versions"],
-    )
-
-
 def _pairs_from(saved: dict[str, Any] | None) -> Pairs | None:
     if saved is None:
         return None
     points: dict[str, Any] = {
         name: np.array(saved[name], float) for name in ("fixed_lps", "moving_lps")
     }
-    return Pairs(**_frozen(saved) | points)
-
-
-def _frozen(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
+    return Pairs(**with_tuples(saved) | points)

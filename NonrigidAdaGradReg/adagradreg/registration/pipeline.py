@@ -9,6 +9,7 @@ import SimpleITK as sitk
 import torch
 
 from adagradreg.core import transforms
+from adagradreg.core.linear_motion import LinearMotion
 from adagradreg.core.progress import Monitor
 from adagradreg.core.record import MetricChoice, Record, library_versions
 from adagradreg.core.settings import Settings
@@ -89,7 +90,7 @@ def run(
     return transform, Record(
         settings=settings,
         metric=choice,
-        linear=transforms.LinearMotion.of(kind, linear_lps, fixed.grid),
+        linear=LinearMotion.of(kind, linear_lps, fixed.grid),
         fixed_grid=fixed.grid,
         moving_grid=moving.grid,
         history=tuple(stages.history),

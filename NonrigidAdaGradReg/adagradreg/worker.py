@@ -1,0 +1,145 @@
+"""The process that Slicer keeps warm. It answers requests on standard input until that closes."""
+
+import os
+import queue
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from adagradreg.api.register import register
+from adagradreg.core.errors import AdaGradRegError
+from adagradreg.core.geometry import Grid
+from adagradreg.core.messages import Decoder, Message, encode
+from adagradreg.core.progress import Progress
+from adagradreg.core.threads import share_cores_politely
+from adagradreg.core.transforms import decompose
+
+_PROGRESS_INTERVAL_S = 0.05
+
+
+class Worker:
+    def __init__(self) -> None:
+        # The pipes move to private descriptors. A library that prints would corrupt a message,
+        # and on Windows one that loads while a thread reads standard input would hang.
+        self._input = os.fdopen(os.dup(0), "rb", buffering=0)
+        self._output = os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        self._requests: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self._cancelled: set[int] = set()
+
+    def serve(self) -> None:
+        threading.Thread(target=self._listen, daemon=True).start()
+        self._warm_up()
+        while True:
+            self._answer(self._requests.get())
+
+    def _listen(self) -> None:
+        decoder = Decoder()
+        try:
+            while data := self._input.read(1 << 20):
+                for message in decoder.feed(data):
+                    if message.kind == "cancel":
+                        self._cancelled.add(message.request)
+                    else:
+                        self._requests.put(message)
+        finally:
+            # Slicer has gone, and nothing here is worth finishing.
+            os._exit(0)
+
+    def _send(self, message: Message) -> None:
+        self._output.writelines(encode(message))
+        self._output.flush()
+
+    def _warm_up(self) -> None:
+        """Load torch and the kernels, and prove that they work, before anyone waits for them."""
+        try:
+            from adagradreg.numerics import kernels
+
+            blob = sitk.GaussianSource(sitk.sitkFloat32, [40] * 3, [6, 8, 10], [20] * 3)
+            result = register(blob, blob, quality="fast")
+            result.warp(blob)
+            self._send(
+                Message("ready", 0, {"device": result.record.device, "numba": kernels.available()})
+            )
+        except Exception as error:
+            traceback.print_exc()
+            self._send(Message("broken", 0, {"reason": f"{type(error).__name__}: {error}"}))
+
+    def _answer(self, request: Message) -> None:
+        handlers: dict[str, Callable[[Message], Message]] = {
+            "register": self._register,
+            "phantom": _phantom,
+        }
+        try:
+            reply = handlers[request.kind](request)
+        except Exception as error:
+            if not isinstance(error, AdaGradRegError):
+                traceback.print_exc()
+            reply = Message(
+                "error", request.request, {"type": type(error).__name__, "text": str(error)}
+            )
+        self._send(reply)
+
+    def _register(self, request: Message) -> Message:
+        last_time, last_message = 0.0, ""
+
+        def report(progress: Progress) -> None:
+            nonlocal last_time, last_message
+            if (
+                progress.message != last_message
+                or time.monotonic() > last_time + _PROGRESS_INTERVAL_S
+            ):
+                last_time, last_message = time.monotonic(), progress.message
+                self._send(Message("progress", request.request, asdict(progress)))
+
+        fixed, moving = (
+            Grid(**request.values[role]).place(
+                sitk.GetImageFromArray(request.arrays.pop(role), isVector=False)
+            )
+            for role in ("fixed", "moving")
+        )
+        result = register(
+            fixed,
+            moving,
+            progress=report,
+            cancel=lambda: request.request in self._cancelled,
+            **request.values["settings"],
+        )
+        linear_lps, spline = decompose(result.transform)
+        values: dict[str, Any] = {"record": asdict(result.record)}
+        arrays = {"linear_lps": linear_lps}
+        if spline is not None:
+            values["knots"], arrays["coefficients_lps"] = (
+                asdict(spline.knots),
+                spline.coefficients_lps,
+            )
+        if request.values["warp"]:
+            arrays["warped"] = sitk.GetArrayFromImage(result.warped)
+        return Message("result", request.request, values, arrays)
+
+
+def _phantom(request: Message) -> Message:
+    from adagradreg.studies.phantom import make_phantom
+
+    phantom = make_phantom()
+    values = {"grid": asdict(Grid.of(phantom.fixed)), "names": phantom.fixed_landmarks.names}
+    arrays = {
+        "fixed": sitk.GetArrayFromImage(phantom.fixed),
+        "moving": sitk.GetArrayFromImage(phantom.moving),
+        "points_lps": np.stack(
+            [phantom.fixed_landmarks.points_lps, phantom.moving_landmarks.points_lps]
+        ),
+    }
+    return Message("result", request.request, values, arrays)
+
+
+def main() -> None:
+    share_cores_politely()
+    Worker().serve()
