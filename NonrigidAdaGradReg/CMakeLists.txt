@@ -1,0 +1,131 @@
+set(MODULE_NAME NonrigidAdaGradReg)
+
+# Only listed files are installed. A test checks that these lists are complete.
+set(MODULE_PYTHON_SCRIPTS
+  ${MODULE_NAME}.py
+  NonrigidAdaGradRegLib/__init__.py
+  NonrigidAdaGradRegLib/demo.py
+  NonrigidAdaGradRegLib/installation.py
+  NonrigidAdaGradRegLib/job.py
+  NonrigidAdaGradRegLib/landmarks.py
+  NonrigidAdaGradRegLib/live_tre.py
+  NonrigidAdaGradRegLib/logic.py
+  NonrigidAdaGradRegLib/overlay.py
+  NonrigidAdaGradRegLib/panel/__init__.py
+  NonrigidAdaGradRegLib/panel/binding.py
+  NonrigidAdaGradRegLib/panel/installation_section.py
+  NonrigidAdaGradRegLib/panel/main.py
+  NonrigidAdaGradRegLib/panel/pair_editor.py
+  NonrigidAdaGradRegLib/panel/settings_form.py
+  NonrigidAdaGradRegLib/panel/tre_section.py
+  NonrigidAdaGradRegLib/panel/view_buttons.py
+  NonrigidAdaGradRegLib/parameters.py
+  NonrigidAdaGradRegLib/registration.py
+  NonrigidAdaGradRegLib/run_worker.py
+  NonrigidAdaGradRegLib/session.py
+  NonrigidAdaGradRegLib/tables.py
+  NonrigidAdaGradRegLib/transforms.py
+  NonrigidAdaGradRegLib/views.py
+  NonrigidAdaGradRegLib/volumes.py
+  NonrigidAdaGradRegLib/worker_client.py
+  adagradreg/__init__.py
+  adagradreg/__main__.py
+  adagradreg/api/__init__.py
+  adagradreg/api/register.py
+  adagradreg/api/result.py
+  adagradreg/cli/__init__.py
+  adagradreg/cli/arguments.py
+  adagradreg/cli/commands.py
+  adagradreg/core/__init__.py
+  adagradreg/core/catalog.py
+  adagradreg/core/errors.py
+  adagradreg/core/geometry.py
+  adagradreg/core/intensities.py
+  adagradreg/core/landmarks.py
+  adagradreg/core/linear_motion.py
+  adagradreg/core/messages.py
+  adagradreg/core/pair_memory.py
+  adagradreg/core/presets/__init__.py
+  adagradreg/core/progress.py
+  adagradreg/core/record.py
+  adagradreg/core/settings.py
+  adagradreg/core/text.py
+  adagradreg/core/threads.py
+  adagradreg/core/transforms.py
+  adagradreg/core/tre.py
+  adagradreg/files/__init__.py
+  adagradreg/files/dicom.py
+  adagradreg/files/folders.py
+  adagradreg/files/images.py
+  adagradreg/files/landmarks.py
+  adagradreg/files/markups_json.py
+  adagradreg/files/nifti.py
+  adagradreg/files/point_table.py
+  adagradreg/files/result_folder.py
+  adagradreg/files/table.py
+  adagradreg/numerics/__init__.py
+  adagradreg/numerics/device.py
+  adagradreg/numerics/kernels/__init__.py
+  adagradreg/numerics/kernels/banded.py
+  adagradreg/numerics/kernels/launch.py
+  adagradreg/numerics/kernels/sampler.py
+  adagradreg/numerics/lattice.py
+  adagradreg/numerics/linear.py
+  adagradreg/numerics/metrics/__init__.py
+  adagradreg/numerics/metrics/base.py
+  adagradreg/numerics/metrics/lcc.py
+  adagradreg/numerics/metrics/mind.py
+  adagradreg/numerics/metrics/ncc.py
+  adagradreg/numerics/objective.py
+  adagradreg/numerics/optimizers/__init__.py
+  adagradreg/numerics/optimizers/adagrad.py
+  adagradreg/numerics/optimizers/base.py
+  adagradreg/numerics/regularizers/__init__.py
+  adagradreg/numerics/regularizers/base.py
+  adagradreg/numerics/regularizers/diffusion.py
+  adagradreg/numerics/regularizers/tv.py
+  adagradreg/numerics/sampler.py
+  adagradreg/numerics/separable.py
+  adagradreg/numerics/spline.py
+  adagradreg/numerics/volume.py
+  adagradreg/registration/__init__.py
+  adagradreg/registration/contrast.py
+  adagradreg/registration/descent.py
+  adagradreg/registration/extension.py
+  adagradreg/registration/header.py
+  adagradreg/registration/matching.py
+  adagradreg/registration/padding.py
+  adagradreg/registration/pipeline.py
+  adagradreg/registration/pyramid.py
+  adagradreg/registration/scan.py
+  adagradreg/registration/schedule.py
+  adagradreg/registration/shift_search.py
+  adagradreg/registration/stages.py
+  adagradreg/registration/start.py
+  adagradreg/registration/unfolding.py
+  adagradreg/registration/warping.py
+  adagradreg/report/__init__.py
+  adagradreg/report/overlay.py
+  adagradreg/studies/__init__.py
+  adagradreg/studies/demo.py
+  adagradreg/studies/phantom.py
+  adagradreg/worker.py
+  )
+
+set(MODULE_PYTHON_RESOURCES
+  Resources/Icons/NonrigidAdaGradReg.png
+  Resources/UI/NonrigidAdaGradReg.ui
+  adagradreg/core/presets/general.toml
+  adagradreg/core/presets/lung.toml
+  )
+
+slicerMacroBuildScriptedModule(
+  NAME ${MODULE_NAME}
+  SCRIPTS ${MODULE_PYTHON_SCRIPTS}
+  RESOURCES ${MODULE_PYTHON_RESOURCES}
+  WITH_GENERIC_TESTS
+  )
+
+if(BUILD_TESTING)
+  slicer_add_python_unittest(SCRIPT ${MODULE_NAME}.py)
+endif()

@@ -1,0 +1,102 @@
+"""Keeps the TRE, its table and its overlay in step with the landmarks and the transform."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import qt
+import slicer
+import vtk
+
+from adagradreg.core.pair_memory import PairMemory
+from NonrigidAdaGradRegLib import landmarks, overlay, tables
+from NonrigidAdaGradRegLib.parameters import Parameters, Role
+
+_POINT_EVENTS = ("PointAddedEvent", "PointRemovedEvent", "PointModifiedEvent")
+
+
+class LiveTre(slicer.util.VTKObservationMixin):
+    def __init__(self, parameters: Parameters) -> None:
+        super().__init__()
+        self.assessment: landmarks.Assessment | None = None
+        self.listeners: list[Callable[[], None]] = []
+        self._parameters = parameters
+        self._selected_id: str | None = None
+        self._watched: list[Any] = []
+        # Loading a list fires an event for each point; the timer makes one update of them.
+        self._timer = qt.QTimer()
+        self._timer.setSingleShot(True)
+        self._timer.connect("timeout()", self.refresh)
+        parameters.listeners.append(self._watch)
+        self._watch()
+
+    @property
+    def selected(self) -> int | None:
+        """The index of the selected pair. It follows the landmark, whatever else is deleted."""
+        ids = self.assessment.fixed_ids if self.assessment else []
+        return ids.index(self._selected_id) if self._selected_id in ids else None
+
+    def select(self, index: int) -> None:
+        if self.assessment is not None:
+            self._selected_id = self.assessment.fixed_ids[index]
+            self.refresh()
+
+    def _nodes(self) -> list[Any]:
+        lists = [self._parameters.node(r) for r in (Role.FIXED_LANDMARKS, Role.MOVING_LANDMARKS)]
+        return [*lists, self._parameters.judged_transform()]
+
+    def _watch(self) -> None:
+        nodes = self._nodes()
+        watched = [*nodes, self._parameters.get("ShowErrors"), self._parameters.get("ShowBefore")]
+        if watched == self._watched:
+            return
+        if watched[:2] != self._watched[:2]:
+            self._selected_id = None
+        self._watched = watched
+        self.removeObservers()
+        for node in set(filter(None, nodes)):
+            for name in ("TransformModifiedEvent", *_POINT_EVENTS):
+                if hasattr(node, name):
+                    self.addObserver(node, getattr(node, name), self._schedule)
+        self._schedule()
+
+    def _schedule(self, *_event: object) -> None:
+        self._timer.start(0)
+
+    def refresh(self) -> None:
+        self._timer.stop()
+        if slicer.mrmlScene.IsBatchProcessing():
+            self._timer.start(50)
+            return
+        parameters = self._parameters
+        if (hidden := parameters.hidden_result()) and _lost_its_file(hidden):
+            slicer.mrmlScene.RemoveNode(hidden)
+        fixed, moving, transform = self._nodes()
+        self.assessment = None
+        with parameters.batch():
+            if fixed and moving and fixed is not moving:
+                self.assessment = self._assess(fixed, moving, transform)
+            tre = self.assessment.tre if self.assessment else None
+            tables.update_tre_table(parameters, tre)
+            overlay.draw(parameters, tre if parameters.get("ShowErrors") else None, self.selected)
+        for listener in list(self.listeners):
+            listener()
+
+    def _assess(self, fixed: Any, moving: Any, transform: Any) -> landmarks.Assessment:
+        parameters = self._parameters
+        lists = {Role.PAIRED_FIXED: fixed, Role.PAIRED_MOVING: moving}
+        same = all(parameters.node(role) is node for role, node in lists.items())
+        memory = PairMemory(**parameters.get("PairMemory")) if same else PairMemory()
+        assessment = landmarks.assess(fixed, moving, transform, memory)
+        parameters.set("PairMemory", asdict(memory))
+        for role, node in lists.items():
+            parameters.set_node(role, node)
+        return assessment
+
+
+def _lost_its_file(transform: Any) -> bool:
+    """In Slicer 5.10, a scene saved as separate files brings a hidden node back as the identity."""
+    identity = transform.IsLinear() and transform.GetMatrixTransformToParent(
+        matrix := vtk.vtkMatrix4x4()
+    )
+    return bool(identity and matrix.IsIdentity() and not transform.GetStorageNode())

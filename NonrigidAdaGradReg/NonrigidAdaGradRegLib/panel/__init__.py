@@ -1,0 +1,1 @@
+"""The module's panel, a file for each part of it."""

@@ -1,0 +1,166 @@
+"""The panel: inputs, the Register button and its progress. It joins the other parts."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import slicer
+from slicer.i18n import tr as _
+
+from adagradreg.core.errors import AdaGradRegError, InputError
+from adagradreg.core.progress import Progress
+from adagradreg.core.settings import Settings
+from NonrigidAdaGradRegLib import installation
+from NonrigidAdaGradRegLib.demo import start_demo
+from NonrigidAdaGradRegLib.job import Job
+from NonrigidAdaGradRegLib.logic import RegistrationLogic
+from NonrigidAdaGradRegLib.panel.binding import Binder
+from NonrigidAdaGradRegLib.panel.installation_section import InstallationSection
+from NonrigidAdaGradRegLib.panel.pair_editor import PairEditor
+from NonrigidAdaGradRegLib.panel.settings_form import SettingsForm
+from NonrigidAdaGradRegLib.panel.tre_section import TreSection
+from NonrigidAdaGradRegLib.panel.view_buttons import ViewButtons
+from NonrigidAdaGradRegLib.parameters import Role
+from NonrigidAdaGradRegLib.registration import Inputs, Outputs, obstacle
+
+_SELECTORS = {
+    "fixedVolumeSelector": Role.FIXED_VOLUME,
+    "movingVolumeSelector": Role.MOVING_VOLUME,
+    "fixedLandmarksSelector": Role.FIXED_LANDMARKS,
+    "movingLandmarksSelector": Role.MOVING_LANDMARKS,
+}
+
+
+class Panel:
+    def __init__(self, form: Any, logic: RegistrationLogic) -> None:
+        self.ui = ui = slicer.util.childWidgetVariables(form)
+        self.job: Job[Any] | None = None
+        self._logic, self._session = logic, logic.session
+        self._parameters = self._session.parameters
+        self._binder = binder = Binder(self._parameters)
+        self._complaint = ""
+        for name, role in _SELECTORS.items():
+            binder.node(getattr(ui, name), role)
+        binder.flag(ui.transformBox, "CreateTransform")
+        binder.flag(ui.volumeBox, "CreateVolume")
+        self._settings = SettingsForm(ui, binder, self._complain)
+        self._installation = InstallationSection(ui, binder, self._session.worker)
+        self._tre = TreSection(ui, binder, self._session)
+        self._pairs = PairEditor(ui, self._session)
+        self._views = ViewButtons(ui, binder)
+        binder.on_update(self._update)
+        ui.registerButton.connect("clicked()", self._register)
+        ui.cancelButton.connect("clicked()", self._cancel)
+        ui.demoButton.connect("clicked()", self._load_demo)
+        self._subscriptions = [
+            (self._parameters.listeners, binder.update),
+            (self._session.worker.listeners, binder.update),
+            (self._session.live_tre.listeners, self._tre.show),
+        ]
+        for listeners, listener in self._subscriptions:
+            listeners.append(listener)
+            listener()
+
+    def enter(self) -> None:
+        """Warm the engine up while the user chooses the inputs."""
+        if installation.installed_version("torch"):
+            if self._installation.problem and self.job is None:
+                # It may have been installed or repaired elsewhere since.
+                self._session.worker.stop()
+            self._session.worker.start()
+        self._binder.update()
+
+    def exit(self) -> None:
+        self._views.stop()
+        self._pairs.stop()
+
+    def cleanup(self) -> None:
+        self.exit()
+        self._cancel()
+        for listeners, listener in self._subscriptions:
+            listeners.remove(listener)
+        self._binder.close()
+        self._session.worker.stop()
+
+    def _choices(self) -> tuple[Inputs, Outputs]:
+        fixed, moving, *lists = (self._parameters.node(role) for role in _SELECTORS.values())
+        # A list without a partner measures nothing, but must not block the run.
+        inputs = Inputs(fixed, moving, *(lists if all(lists) else [None, None]))
+        return inputs, Outputs(
+            self._parameters.get("CreateTransform"), self._parameters.get("CreateVolume"), True
+        )
+
+    def _obstacle(self) -> str:
+        try:
+            Settings(**self._parameters.settings())
+        except InputError as error:
+            return str(error)
+        return ("" if self._installation.may_retry else self._installation.problem) or obstacle(
+            *self._choices()
+        )
+
+    def _update(self) -> None:
+        ui, busy, missing = self.ui, self.job is not None, self._obstacle()
+        ui.registerButton.enabled = not busy and not missing
+        ui.registerButton.toolTip = missing or _("Align the moving volume to the fixed volume.")
+        ui.demoButton.enabled = ui.installButton.enabled = not busy
+        ui.cancelButton.visible = ui.progressBar.visible = busy
+        status = (
+            ""
+            if busy
+            else "\n".join(
+                filter(None, dict.fromkeys([self._complaint, self._installation.problem, missing]))
+            )
+        )
+        ui.statusLabel.text, ui.statusLabel.visible = status, bool(status)
+        summary = self._parameters.get("ResultSummary")
+        ui.summaryLabel.text, ui.summaryLabel.visible = summary, bool(summary)
+
+    def _register(self) -> None:
+        inputs, outputs = self._choices()
+        self._run(
+            lambda: self._logic.start(
+                inputs.fixed,
+                inputs.moving,
+                inputs.fixed_landmarks,
+                inputs.moving_landmarks,
+                createTransform=outputs.transform,
+                createVolume=outputs.volume,
+                show=True,
+                progress=self._show_progress,
+                done=self._finished,
+                **self._parameters.engine_settings(),
+            ),
+            _("Starting"),
+        )
+
+    def _load_demo(self) -> None:
+        self._run(lambda: start_demo(self._session, self._finished), _("Making the phantom"))
+
+    def _run(self, start: Callable[[], Job[Any]], message: str) -> None:
+        self.exit()
+        self._show_progress(Progress(0, message))
+        try:
+            self.job = start()
+        except AdaGradRegError as error:
+            self._complain(str(error))
+        else:
+            self._complain("")
+
+    def _cancel(self) -> None:
+        if self.job is not None:
+            self.job.cancel()
+
+    def _show_progress(self, progress: Progress) -> None:
+        self.ui.progressBar.value = round(100 * progress.fraction)
+        self.ui.progressBar.format = f"{progress.message} (%p%)"
+
+    def _finished(self, job: Job[Any]) -> None:
+        self.job = None
+        if job.error is not None and not isinstance(job.error, AdaGradRegError):
+            logging.error("NonrigidAdaGradReg failed", exc_info=job.error)
+        self._complain(str(job.error or ""))
+
+    def _complain(self, text: str) -> None:
+        self._complaint = text
+        self._binder.update()

@@ -1,0 +1,200 @@
+"""One registration, from input nodes to output nodes."""
+
+import os
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import slicer
+from slicer.i18n import tr as _
+
+from adagradreg.core import presets
+from adagradreg.core.errors import InputError, RegistrationError
+from adagradreg.core.geometry import LPS_RAS_SIGNS, Grid
+from adagradreg.core.landmarks import pair
+from adagradreg.core.messages import Message
+from adagradreg.core.pair_memory import PairMemory
+from adagradreg.core.progress import Progress, ProgressCallback
+from adagradreg.core.record import Record, record_from
+from adagradreg.core.tre import Tre
+from NonrigidAdaGradRegLib import installation, landmarks, tables, views, volumes
+from NonrigidAdaGradRegLib.job import Job, Request, Steps
+from NonrigidAdaGradRegLib.parameters import Role
+from NonrigidAdaGradRegLib.session import Session
+from NonrigidAdaGradRegLib.transforms import add_transform
+from NonrigidAdaGradRegLib.worker_client import State
+
+
+@dataclass(frozen=True)
+class Inputs:
+    fixed: Any
+    moving: Any
+    fixed_landmarks: Any
+    moving_landmarks: Any
+
+
+@dataclass(frozen=True)
+class Outputs:
+    transform: bool
+    volume: bool
+    show: bool
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The nodes that were asked for, and the TRE if there are landmark pairs; else None."""
+
+    transform: Any
+    volume: Any
+    table: Any
+    tre: Tre | None
+    record: Record
+
+
+def obstacle(inputs: Inputs, outputs: Outputs) -> str:
+    """Return a sentence on why these cannot be registered, or nothing."""
+    if inputs.fixed is None or inputs.moving is None:
+        if inputs.fixed is inputs.moving:
+            return _("Choose a fixed and a moving volume.")
+        return _("Choose a fixed volume.") if inputs.fixed is None else _("Choose a moving volume.")
+    if problem := volumes.problem_with(inputs.fixed):
+        return _("The fixed volume {problem}; choose another.").format(problem=problem)
+    if problem := volumes.problem_with(inputs.moving):
+        return _("The moving volume {problem}; choose another.").format(problem=problem)
+    if inputs.fixed is inputs.moving:
+        return _("Choose two different volumes.")
+    if not (outputs.transform or outputs.volume):
+        return _("Choose at least one output: the transform or the warped volume.")
+    return ""
+
+
+def start_registration(
+    session: Session,
+    inputs: Inputs,
+    outputs: Outputs,
+    settings: dict[str, Any],
+    progress: ProgressCallback | None,
+    done: Callable[[Job[Outcome]], None] | None,
+) -> Job[Outcome]:
+    resolved = asdict(presets.resolve(**settings))
+    if resolved["preset"] not in presets.BUNDLED:
+        resolved["preset"] = os.path.abspath(settings["preset"])
+    if problem := obstacle(inputs, outputs):
+        raise InputError(problem)
+    if inputs.fixed_landmarks is not None or inputs.moving_landmarks is not None:
+        lists = [landmarks.read(node) for node in (inputs.fixed_landmarks, inputs.moving_landmarks)]
+        if not outputs.show:
+            # Nobody is there to see which points were left without a partner.
+            pair(*lists)
+    if session.worker.state is State.BROKEN:
+        # What broke it may have passed, such as a shortage of memory.
+        session.worker.stop()
+    if problem := installation.problem(session.worker):
+        raise RegistrationError(problem)
+    steps = _steps(session, inputs, outputs, resolved)
+    return Job(session.worker, steps, (inputs.fixed, inputs.moving), progress, done)
+
+
+def _steps(
+    session: Session, inputs: Inputs, outputs: Outputs, settings: dict[str, Any]
+) -> Steps[Outcome]:
+    session.worker.start()
+    fixed, fixed_grid = yield from volumes.as_seen(inputs.fixed)
+    moving, moving_grid = yield from volumes.as_seen(inputs.moving)
+    if session.worker.state is State.STARTING:
+        yield Progress(0, _("Loading the engine"))
+    values = {
+        "fixed": asdict(fixed_grid),
+        "moving": asdict(moving_grid),
+        "settings": settings,
+        "warp": outputs.volume,
+    }
+    answer = yield Request("register", values, {"fixed": fixed, "moving": moving})
+    return _add_to_scene(session, inputs, outputs, answer)
+
+
+def _add_to_scene(session: Session, inputs: Inputs, outputs: Outputs, answer: Message) -> Outcome:
+    record = record_from(answer.values["record"])
+    names = {"moving": inputs.moving.GetName(), "fixed": inputs.fixed.GetName()}
+    knots = Grid(**answer.values["knots"]) if "knots" in answer.values else None
+    # Even a transform that was not asked for is needed, to measure the TRE.
+    transform = add_transform(
+        _("{moving} to {fixed}").format(**names),
+        answer.arrays["linear_lps"],
+        knots,
+        answer.arrays.get("coefficients_lps"),
+        hidden=not outputs.transform,
+    )
+    transform.SetNodeReferenceID(transform.GetFixedNodeReferenceRole(), inputs.fixed.GetID())
+    transform.SetNodeReferenceID(transform.GetMovingNodeReferenceRole(), inputs.moving.GetID())
+    volume = table = tre = None
+    if outputs.volume:
+        name = _("{moving} warped").format(**names)
+        volume = volumes.add_volume(name, answer.arrays["warped"], record.fixed_grid, inputs.moving)
+
+    lists = [
+        node
+        for node in (inputs.fixed_landmarks, inputs.moving_landmarks)
+        if node and node.GetScene()
+    ]
+    if outputs.show:
+        _show(session, inputs, transform, volume, record)
+        if len(lists) == 2 and (assessment := session.live_tre.assessment) and assessment.tre:
+            tre, table = assessment.tre, session.parameters.node(Role.TRE_TABLE)
+    else:
+        if len(lists) == 2 and (
+            tre := landmarks.assess(lists[0], lists[1], transform, PairMemory()).tre
+        ):
+            name = slicer.mrmlScene.GenerateUniqueName(_("{moving} TRE").format(**names))
+            table = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTableNode", name)
+            tables.fill_tre_table(table, tre)
+        if not outputs.transform:
+            slicer.mrmlScene.RemoveNode(transform)
+    return Outcome(transform if outputs.transform else None, volume, table, tre, record)
+
+
+def _show(session: Session, inputs: Inputs, transform: Any, volume: Any, record: Record) -> None:
+    parameters = session.parameters
+    if previous := parameters.node(Role.RESULT_TRANSFORM):
+        views.show_deformation(previous, "", None)
+        if previous.GetHideFromEditors():
+            slicer.mrmlScene.RemoveNode(previous)
+    nodes = {
+        Role.FIXED_VOLUME: inputs.fixed,
+        Role.MOVING_VOLUME: inputs.moving,
+        Role.RESULT_FIXED: inputs.fixed,
+        Role.RESULT_MOVING: inputs.moving,
+        Role.RESULT_TRANSFORM: transform,
+        Role.JUDGED_TRANSFORM: None if transform.GetHideFromEditors() else transform,
+        Role.WARPED_VOLUME: volume,
+    }
+    if inputs.fixed_landmarks is not None:
+        nodes[Role.FIXED_LANDMARKS] = inputs.fixed_landmarks
+        nodes[Role.MOVING_LANDMARKS] = inputs.moving_landmarks
+    with parameters.batch():
+        for role, node in nodes.items():
+            parameters.set_node(role, node if node and node.GetScene() else None)
+        parameters.set("ShowBefore", False)
+        parameters.set("ResultSummary", _summary(record))
+        tables.update_convergence_table(parameters, record)
+    views.show_result(parameters)
+    session.live_tre.refresh()
+
+
+def _summary(record: Record) -> str:
+    shift, turn = (
+        ", ".join(f"{round(number, 1) + 0:.1f}" for number in LPS_RAS_SIGNS * numbers)
+        for numbers in (record.linear.shift_lps_mm, record.linear.angles_lps_degrees)
+    )
+    return str(
+        _(
+            "Registered in {seconds:.1f} s with the metric {metric}. The {kind} part shifts by "
+            "({shift}) mm and turns by ({turn}) degrees, in R, A, S."
+        ).format(
+            seconds=record.seconds["total"],
+            metric=record.metric.name,
+            kind=record.linear.kind,
+            shift=shift,
+            turn=turn,
+        )
+    )
