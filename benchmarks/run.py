@@ -14,6 +14,7 @@ import SimpleITK as sitk
 
 import adagradreg
 import distortions
+import extension
 import peers
 from cases import DATA, LUNGS, SETS, Case, LabelCase, landmark_case
 from folds import count_folds
@@ -149,9 +150,20 @@ def memory() -> Iterator[str]:
         yield "peak memory"
 
 
+def responsiveness() -> Iterator[str]:
+    if reason := extension.missing():
+        print(f"\nThe extension is not measured: {reason}.")
+        return
+    print_header("in the extension", "seconds", "target")
+    for name, seconds, target in extension.figures():
+        print_row(name, f"{seconds:.3f}", target or "")
+        if target is not None and seconds > target:
+            yield name
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = [*SETS, "robustness", "memory"]
+    parts = [*SETS, "robustness", "memory", "extension"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, metavar="PART")
     parser.add_argument("--no-peers", action="store_true", help="leave out elastix and greedy")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
@@ -166,6 +178,8 @@ def main() -> int:
         missed += robustness(arguments.device)
     if "memory" in arguments.only:
         missed += memory()
+    if "extension" in arguments.only:
+        missed += responsiveness()
     print("\nMissed: " + "; ".join(missed) if missed else "\nEvery measured target is met.")
     return 1 if missed else 0
 

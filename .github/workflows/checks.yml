@@ -25,6 +25,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - if: runner.os == 'Linux'
-        run: python scripts/run.py lint
-      - run: python scripts/run.py test
+        run: bash .ci/run
+      - if: runner.os != 'Linux'
+        run: python scripts/run.py test
       - run: python scripts/run.py demo
