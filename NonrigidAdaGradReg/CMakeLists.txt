@@ -4,6 +4,7 @@ set(MODULE_NAME NonrigidAdaGradReg)
 set(MODULE_PYTHON_SCRIPTS
   ${MODULE_NAME}.py
   NonrigidAdaGradRegLib/__init__.py
+  NonrigidAdaGradRegLib/comparing.py
   NonrigidAdaGradRegLib/demo.py
   NonrigidAdaGradRegLib/installation.py
   NonrigidAdaGradRegLib/job.py
@@ -13,6 +14,8 @@ set(MODULE_PYTHON_SCRIPTS
   NonrigidAdaGradRegLib/overlay.py
   NonrigidAdaGradRegLib/panel/__init__.py
   NonrigidAdaGradRegLib/panel/binding.py
+  NonrigidAdaGradRegLib/panel/cells.py
+  NonrigidAdaGradRegLib/panel/compare_section.py
   NonrigidAdaGradRegLib/panel/installation_section.py
   NonrigidAdaGradRegLib/panel/main.py
   NonrigidAdaGradRegLib/panel/pair_editor.py
@@ -20,6 +23,7 @@ set(MODULE_PYTHON_SCRIPTS
   NonrigidAdaGradRegLib/panel/tre_section.py
   NonrigidAdaGradRegLib/panel/view_buttons.py
   NonrigidAdaGradRegLib/parameters.py
+  NonrigidAdaGradRegLib/plots.py
   NonrigidAdaGradRegLib/registration.py
   NonrigidAdaGradRegLib/run_worker.py
   NonrigidAdaGradRegLib/session.py
@@ -33,11 +37,13 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/api/__init__.py
   adagradreg/api/register.py
   adagradreg/api/result.py
+  adagradreg/api/warm_up.py
   adagradreg/cli/__init__.py
   adagradreg/cli/arguments.py
   adagradreg/cli/commands.py
   adagradreg/core/__init__.py
   adagradreg/core/catalog.py
+  adagradreg/core/comparison.py
   adagradreg/core/errors.py
   adagradreg/core/geometry.py
   adagradreg/core/intensities.py
@@ -74,13 +80,26 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/numerics/metrics/__init__.py
   adagradreg/numerics/metrics/base.py
   adagradreg/numerics/metrics/lcc.py
+  adagradreg/numerics/metrics/mi.py
   adagradreg/numerics/metrics/mind.py
+  adagradreg/numerics/metrics/msd.py
   adagradreg/numerics/metrics/ncc.py
+  adagradreg/numerics/model.py
   adagradreg/numerics/objective.py
   adagradreg/numerics/optimizers/__init__.py
   adagradreg/numerics/optimizers/adagrad.py
+  adagradreg/numerics/optimizers/adam.py
+  adagradreg/numerics/optimizers/adamax.py
+  adagradreg/numerics/optimizers/adamp.py
+  adagradreg/numerics/optimizers/asgd.py
   adagradreg/numerics/optimizers/base.py
+  adagradreg/numerics/optimizers/estimators.py
+  adagradreg/numerics/optimizers/lbfgs.py
+  adagradreg/numerics/optimizers/rangerqh.py
+  adagradreg/numerics/optimizers/sgd.py
+  adagradreg/numerics/problem.py
   adagradreg/numerics/regularizers/__init__.py
+  adagradreg/numerics/regularizers/airlab.py
   adagradreg/numerics/regularizers/base.py
   adagradreg/numerics/regularizers/diffusion.py
   adagradreg/numerics/regularizers/tv.py
@@ -95,6 +114,7 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/registration/header.py
   adagradreg/registration/matching.py
   adagradreg/registration/padding.py
+  adagradreg/registration/papers.py
   adagradreg/registration/pipeline.py
   adagradreg/registration/pyramid.py
   adagradreg/registration/scan.py
@@ -105,8 +125,10 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/registration/unfolding.py
   adagradreg/registration/warping.py
   adagradreg/report/__init__.py
+  adagradreg/report/comparison.py
   adagradreg/report/overlay.py
   adagradreg/studies/__init__.py
+  adagradreg/studies/compare.py
   adagradreg/studies/demo.py
   adagradreg/studies/phantom.py
   adagradreg/worker.py
@@ -115,8 +137,10 @@ set(MODULE_PYTHON_SCRIPTS
 set(MODULE_PYTHON_RESOURCES
   Resources/Icons/NonrigidAdaGradReg.png
   Resources/UI/NonrigidAdaGradReg.ui
+  adagradreg/core/presets/aboarab2021.toml
   adagradreg/core/presets/general.toml
   adagradreg/core/presets/lung.toml
+  adagradreg/core/presets/qiao2014.toml
   )
 
 slicerMacroBuildScriptedModule(

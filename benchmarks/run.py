@@ -2,22 +2,24 @@
 
 import argparse
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import SimpleITK as sitk
 
 import adagradreg
 import distortions
 import extension
+import md_tables
 import peers
+from adagradreg.core.catalog import OPTIMIZERS
 from cases import DATA, LUNGS, SETS, Case, LabelCase, landmark_case
 from folds import count_folds
+from memory import measure_process
 
 Method = Callable[[sitk.Image, sitk.Image], tuple[sitk.Transform, float]]
 SPEED_TARGET, MEMORY_TARGET_GB = 10, 1.0
@@ -26,7 +28,8 @@ SPEED_TARGET, MEMORY_TARGET_GB = 10, 1.0
 @dataclass(frozen=True)
 class Row:
     cases: str
-    target: float | None
+    target: float | Literal["elastix"] | None
+    """A bound on the mean, or to beat elastix on every pair."""
     settings: dict[str, Any] = field(default_factory=dict)
 
 
@@ -35,12 +38,14 @@ ROWS = [
     Row("lungs", 1.20, {"preset": "lung"}),
     Row("lungs", None, {"quality": "fast"}),
     Row("lungs", None, {"preset": "lung", "quality": "fine"}),
+    *(Row("lungs", 1.6, {"preset": "lung", "optimizer": name}) for name in list(OPTIMIZERS)[1:]),
     Row("livers", 1.45),
     Row("follow-up", 1.45),
     Row("popi", 1.35),
     Row("brain", 0.69),
     Row("brain", 0.73, {"quality": "fine"}),
     Row("remapped-lungs", 1.9),
+    *(Row("remapped-lungs", "elastix", {"metric": name}) for name in ("mi", "nmi")),
     Row("ct-mr", 0.90),
     Row("displaced-ct-mr", 0.90),
     Row("cone-beam", 0.59),
@@ -78,13 +83,11 @@ def measure(method: Method, cases: list[Case]) -> Measured | None:
 
 
 def print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+    print(md_tables.row(cells), flush=True)
 
 
 def print_header(*cells: str) -> None:
-    print()
-    print_row(*cells)
-    print_row(*["---"] * len(cells))
+    print(f"\n{md_tables.table(cells)}")
 
 
 def accuracy_and_speed(rows: list[Row], with_peers: bool, device: str) -> Iterator[str]:
@@ -106,7 +109,15 @@ def accuracy_and_speed(rows: list[Row], with_peers: bool, device: str) -> Iterat
         beside = [m or "failed" for m in others[row.cases]] if with_peers else ["", ""]
         measure_name = "Dice" if is_dice else "TRE, mm"
         print_row(row.cases, settings, measure_name, row.target or "", own, folds, *beside)
-        missed = row.target is not None and (score < row.target if is_dice else score > row.target)
+        if row.target == "elastix":
+            rival = others[row.cases][0] if with_peers else None
+            missed = bool(
+                rival and any(a >= b for a, b in zip(own.scores, rival.scores, strict=True))
+            )
+        else:
+            missed = row.target is not None and (
+                score < row.target if is_dice else score > row.target
+            )
         if folds or missed:
             yield f"{row.cases} {settings}"
         if row == ROWS[0]:
@@ -139,12 +150,9 @@ def memory() -> Iterator[str]:
     if sys.platform != "linux":
         print("\nPeak memory is measured on Linux only.")
         return
-    paths = [str(DATA / "lung-9" / f"{role}.nii.gz") for role in ("fixed", "moving")]
-    code = (
-        f"import adagradreg; adagradreg.register(*{paths!r}, device='cpu').warped;"
-        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    _, peak_gb = measure_process(
+        DATA / "lung-9" / "fixed.nii.gz", DATA / "lung-9" / "moving.nii.gz"
     )
-    peak_gb = int(subprocess.check_output([sys.executable, "-c", code])) * 1024 / 1e9
     print(f"\nPeak memory, lung-9: {peak_gb:.2f} GB (target {MEMORY_TARGET_GB:g}).")
     if peak_gb > MEMORY_TARGET_GB:
         yield "peak memory"

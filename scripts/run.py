@@ -1,6 +1,6 @@
 """Run the demo, the tests, the linters or the benchmarks, in an environment made on first use.
 
-Usage: python scripts/run.py {demo,test,lint,benchmark} [arguments]
+Usage: python scripts/run.py {demo,test,lint,benchmark,reproduce} [arguments]
 """
 
 import os
@@ -15,7 +15,7 @@ PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = str(PROGRAMS / "python")
 CONSTRAINTS = ROOT / "scripts" / "constraints.txt"
 
-# A task's extra in pyproject.toml has its name. The user's arguments go to its last command.
+# A task's extra, if any, has its name. The user's arguments go to its last command.
 TASKS = {
     "demo": [[PYTHON, "-m", "adagradreg", "demo", "-o", "demo-result", "--overwrite"]],
     "test": [[PYTHON, "-m", "pytest"]],
@@ -26,6 +26,7 @@ TASKS = {
         [str(PROGRAMS / "lint-imports")],
     ],
     "benchmark": [[PYTHON, "benchmarks/run.py"]],
+    "reproduce": [[PYTHON, "benchmarks/reproduce.py"]],
 }
 
 
@@ -36,7 +37,7 @@ def install(task: str) -> None:
         return
     print(f"Installing into {ENVIRONMENT}; the first time takes a few minutes.", flush=True)
     venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
-    project = "." if task == "demo" else f".[{task}]"
+    project = "." if task in ("demo", "reproduce") else f".[{task}]"
     pip = [PYTHON, "-m", "pip", "install", "--quiet", "-c", str(CONSTRAINTS)]
     subprocess.run([*pip, "--editable", project], cwd=ROOT, check=True)
     stamp.write_bytes(wanted)

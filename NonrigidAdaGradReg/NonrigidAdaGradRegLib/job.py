@@ -21,10 +21,12 @@ class Request:
     kind: str
     values: dict[str, Any] = field(default_factory=dict)
     arrays: dict[str, Any] = field(default_factory=dict)
+    overall: Callable[[Progress], Progress] = lambda progress: progress
+    """Places the request's progress within the job's."""
 
 
 Steps: TypeAlias = Generator[Progress | Request, Any, T]
-"""Yields a `Progress` to let the window breathe, or a `Request` to get the worker's answer.
+"""Yields a `Progress` to let the window breathe, or a `Request` for the worker to answer.
 
 It may change the scene only after its last yield, so that ending it early leaves no trace.
 """
@@ -46,7 +48,8 @@ class Job(slicer.util.VTKObservationMixin, Generic[T]):
         self._worker, self._steps, self._needs = worker, steps, needs
         self._progress, self._done = progress, done
         self._request: int | None = None
-        self._answer: Message | None = None
+        self._answer: Message | Exception | None = None
+        self._overall = Request("").overall
         self._stepping = False
         scene = slicer.mrmlScene
         self.addObserver(scene, scene.StartCloseEvent, self._scene_closing)
@@ -79,7 +82,11 @@ class Job(slicer.util.VTKObservationMixin, Generic[T]):
             return
         answer, self._answer, self._stepping = self._answer, None, True
         try:
-            item = self._steps.send(answer)
+            item = (
+                self._steps.throw(answer)
+                if isinstance(answer, Exception)
+                else self._steps.send(answer)
+            )
         except StopIteration as end:
             self.result = end.value
             self._finish(None)
@@ -90,18 +97,20 @@ class Job(slicer.util.VTKObservationMixin, Generic[T]):
         finally:
             self._stepping = False
         if isinstance(item, Request):
-            self._request = self._worker.request(item.kind, item.values, item.arrays, self._receive)
+            self._overall = item.overall
+            number = self._worker.request(item.kind, item.values, item.arrays, self._receive)
+            # A worker that cannot even start has answered already.
+            self._request = number if self._answer is None else None
         else:
             self._report(item)
             self._schedule()
 
     def _receive(self, message: Message) -> None:
         if message.kind == "progress":
-            self._report(Progress(**message.values))
-        elif message.kind == "error":
-            self._finish(_error_of(**message.values))
+            self._report(self._overall(Progress(**message.values)))
         else:
-            self._request, self._answer = None, message
+            self._request = None
+            self._answer = _error_of(**message.values) if message.kind == "error" else message
             self._schedule()
 
     def _report(self, progress: Progress) -> None:

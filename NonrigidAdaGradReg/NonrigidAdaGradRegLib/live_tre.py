@@ -82,15 +82,20 @@ class LiveTre(slicer.util.VTKObservationMixin):
         for listener in list(self.listeners):
             listener()
 
+    def memory_for(self, fixed: Any, moving: Any) -> PairMemory:
+        paired = [self._parameters.node(role) for role in (Role.PAIRED_FIXED, Role.PAIRED_MOVING)]
+        return (
+            PairMemory(**self._parameters.get("PairMemory"))
+            if paired == [fixed, moving]
+            else PairMemory()
+        )
+
     def _assess(self, fixed: Any, moving: Any, transform: Any) -> landmarks.Assessment:
-        parameters = self._parameters
-        lists = {Role.PAIRED_FIXED: fixed, Role.PAIRED_MOVING: moving}
-        same = all(parameters.node(role) is node for role, node in lists.items())
-        memory = PairMemory(**parameters.get("PairMemory")) if same else PairMemory()
+        memory = self.memory_for(fixed, moving)
         assessment = landmarks.assess(fixed, moving, transform, memory)
-        parameters.set("PairMemory", asdict(memory))
-        for role, node in lists.items():
-            parameters.set_node(role, node)
+        self._parameters.set("PairMemory", asdict(memory))
+        self._parameters.set_node(Role.PAIRED_FIXED, fixed)
+        self._parameters.set_node(Role.PAIRED_MOVING, moving)
         return assessment
 
 

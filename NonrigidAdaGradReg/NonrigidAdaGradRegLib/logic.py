@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from adagradreg.core.progress import ProgressCallback
     from adagradreg.core.tre import Tre
+    from NonrigidAdaGradRegLib.comparing import Comparison
     from NonrigidAdaGradRegLib.demo import DemoNodes
     from NonrigidAdaGradRegLib.job import Job
-    from NonrigidAdaGradRegLib.registration import Outcome
+    from NonrigidAdaGradRegLib.registration import Inputs, Outcome
     from NonrigidAdaGradRegLib.session import Session
 
 
@@ -44,11 +45,62 @@ class RegistrationLogic:
 
         With `show`, the result appears in the views and the panel. `done` gets the finished job.
         """
-        from NonrigidAdaGradRegLib.registration import Inputs, Outputs, start_registration
+        from NonrigidAdaGradRegLib.registration import Inputs, Outputs, registration_steps
 
         inputs = Inputs(fixedVolume, movingVolume, fixedLandmarks, movingLandmarks)
         outputs = Outputs(createTransform, createVolume, show)
-        return start_registration(self.session, inputs, outputs, settings, progress, done)
+        steps = registration_steps(self.session, inputs, outputs, settings)
+        return self._job(steps, inputs, progress, done)
+
+    def compare(self, *nodes: Any, **options: Any) -> "Comparison":
+        """Compare and wait. Takes the arguments of `startComparison`."""
+        return self.startComparison(*nodes, **options).wait()
+
+    def startComparison(
+        self,
+        fixedVolume: Any,
+        movingVolume: Any,
+        fixedLandmarks: Any = None,
+        movingLandmarks: Any = None,
+        *,
+        show: bool = False,
+        progress: "ProgressCallback | None" = None,
+        done: "Callable[[Job[Comparison]], None] | None" = None,
+        **arguments: Any,
+    ) -> "Job[Comparison]":
+        """Run each of the `optimizers`, `metrics` or `estimators`. Only a table joins the scene."""
+        from NonrigidAdaGradRegLib.comparing import comparison_steps
+        from NonrigidAdaGradRegLib.registration import Inputs
+
+        inputs = Inputs(fixedVolume, movingVolume, fixedLandmarks, movingLandmarks)
+        steps = comparison_steps(self.session, inputs, arguments, show)
+        return self._job(steps, inputs, progress, done)
+
+    def adopt(self, comparison: "Comparison", method: str, **options: Any) -> "Outcome":
+        """Make one method's transform a result, as if `register` had found it."""
+        return self.startAdoption(comparison, method, **options).wait()
+
+    def startAdoption(
+        self,
+        comparison: "Comparison",
+        method: str,
+        *,
+        createTransform: bool = True,
+        createVolume: bool = True,
+        show: bool = False,
+        done: "Callable[[Job[Outcome]], None] | None" = None,
+    ) -> "Job[Outcome]":
+        from NonrigidAdaGradRegLib.comparing import adoption_steps
+        from NonrigidAdaGradRegLib.registration import Outputs
+
+        outputs = Outputs(createTransform, createVolume, show)
+        steps = adoption_steps(self.session, comparison, method, outputs)
+        return self._job(steps, comparison.inputs, None, done)
+
+    def _job(self, steps: Any, inputs: "Inputs", progress: Any, done: Any) -> "Job[Any]":
+        from NonrigidAdaGradRegLib.job import Job
+
+        return Job(self.session.worker, steps, (inputs.fixed, inputs.moving), progress, done)
 
     def computeTre(self, fixedLandmarks: Any, movingLandmarks: Any, transform: Any) -> "Tre":
         """Measure any transform node that is meant to bring the moving volume onto the fixed."""

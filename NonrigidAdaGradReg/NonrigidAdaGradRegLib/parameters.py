@@ -31,6 +31,8 @@ class Role(StrEnum):
     TRE_CHART = "TreChart"
     CONVERGENCE_TABLE = "ConvergenceTable"
     CONVERGENCE_CHART = "ConvergenceChart"
+    COMPARISON_CHART = "ComparisonChart"
+    COMPARISON_PLOT_TABLE = "ComparisonPlotTable"
     ERROR_POINTS = "ErrorPoints"
     ERROR_LINES = "ErrorLines"
     ERROR_LABELS = "ErrorLabels"
@@ -127,6 +129,11 @@ class Parameters(slicer.util.VTKObservationMixin):
         old, new = DEFAULTS | self.get("Preset"), asdict(presets.resolve(preset=preset))
         with self.batch():
             self.set(
-                "Overrides", {k: v for k, v in self.get("Overrides").items() if old[k] == new[k]}
+                "Overrides",
+                {
+                    k: v
+                    for k, v in self.get("Overrides").items()
+                    if json.dumps(old[k]) == json.dumps(new[k])
+                },
             )
             self.set("Preset", new)

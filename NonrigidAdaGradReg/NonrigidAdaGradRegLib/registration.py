@@ -1,7 +1,6 @@
 """One registration, from input nodes to output nodes."""
 
 import os
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -10,18 +9,18 @@ from slicer.i18n import tr as _
 
 from adagradreg.core import presets
 from adagradreg.core.errors import InputError, RegistrationError
-from adagradreg.core.geometry import LPS_RAS_SIGNS, Grid
+from adagradreg.core.geometry import LPS_RAS_SIGNS
 from adagradreg.core.landmarks import pair
 from adagradreg.core.messages import Message
 from adagradreg.core.pair_memory import PairMemory
-from adagradreg.core.progress import Progress, ProgressCallback
+from adagradreg.core.progress import Progress
 from adagradreg.core.record import Record, record_from
 from adagradreg.core.tre import Tre
 from NonrigidAdaGradRegLib import installation, landmarks, tables, views, volumes
-from NonrigidAdaGradRegLib.job import Job, Request, Steps
+from NonrigidAdaGradRegLib.job import Request, Steps
 from NonrigidAdaGradRegLib.parameters import Role
 from NonrigidAdaGradRegLib.session import Session
-from NonrigidAdaGradRegLib.transforms import add_transform
+from NonrigidAdaGradRegLib.transforms import make_transform
 from NonrigidAdaGradRegLib.worker_client import State
 
 
@@ -31,6 +30,10 @@ class Inputs:
     moving: Any
     fixed_landmarks: Any
     moving_landmarks: Any
+
+    def present_lists(self) -> tuple[Any, Any] | None:
+        lists = self.fixed_landmarks, self.moving_landmarks
+        return lists if all(node and node.GetScene() for node in lists) else None
 
 
 @dataclass(frozen=True)
@@ -68,17 +71,15 @@ def obstacle(inputs: Inputs, outputs: Outputs) -> str:
     return ""
 
 
-def start_registration(
-    session: Session,
-    inputs: Inputs,
-    outputs: Outputs,
-    settings: dict[str, Any],
-    progress: ProgressCallback | None,
-    done: Callable[[Job[Outcome]], None] | None,
-) -> Job[Outcome]:
+def for_worker(settings: dict[str, Any]) -> dict[str, Any]:
+    """Check settings, and return them as the worker can take them."""
     resolved = asdict(presets.resolve(**settings))
     if resolved["preset"] not in presets.BUNDLED:
         resolved["preset"] = os.path.abspath(settings["preset"])
+    return resolved
+
+
+def check_ready(session: Session, inputs: Inputs, outputs: Outputs) -> None:
     if problem := obstacle(inputs, outputs):
         raise InputError(problem)
     if inputs.fixed_landmarks is not None or inputs.moving_landmarks is not None:
@@ -91,40 +92,42 @@ def start_registration(
         session.worker.stop()
     if problem := installation.problem(session.worker):
         raise RegistrationError(problem)
-    steps = _steps(session, inputs, outputs, resolved)
-    return Job(session.worker, steps, (inputs.fixed, inputs.moving), progress, done)
 
 
-def _steps(
-    session: Session, inputs: Inputs, outputs: Outputs, settings: dict[str, Any]
-) -> Steps[Outcome]:
+def read_pair(session: Session, inputs: Inputs) -> Steps[tuple[dict[str, Any], dict[str, Any]]]:
+    """Return the values and the arrays of a request that carries both volumes."""
     session.worker.start()
     fixed, fixed_grid = yield from volumes.as_seen(inputs.fixed)
     moving, moving_grid = yield from volumes.as_seen(inputs.moving)
     if session.worker.state is State.STARTING:
         yield Progress(0, _("Loading the engine"))
-    values = {
-        "fixed": asdict(fixed_grid),
-        "moving": asdict(moving_grid),
-        "settings": settings,
-        "warp": outputs.volume,
-    }
-    answer = yield Request("register", values, {"fixed": fixed, "moving": moving})
-    return _add_to_scene(session, inputs, outputs, answer)
+    grids = {"fixed": asdict(fixed_grid), "moving": asdict(moving_grid)}
+    return grids, {"fixed": fixed, "moving": moving}
 
 
-def _add_to_scene(session: Session, inputs: Inputs, outputs: Outputs, answer: Message) -> Outcome:
+def registration_steps(
+    session: Session, inputs: Inputs, outputs: Outputs, settings: dict[str, Any]
+) -> Steps[Outcome]:
+    """Check everything now, and return the work."""
+    options = {"settings": for_worker(settings), "warp": outputs.volume}
+    check_ready(session, inputs, outputs)
+
+    def steps() -> Steps[Outcome]:
+        grids, arrays = yield from read_pair(session, inputs)
+        answer = yield Request("register", grids | options, arrays)
+        return add_to_scene(session, inputs, outputs, answer)
+
+    return steps()
+
+
+def add_to_scene(session: Session, inputs: Inputs, outputs: Outputs, answer: Message) -> Outcome:
     record = record_from(answer.values["record"])
     names = {"moving": inputs.moving.GetName(), "fixed": inputs.fixed.GetName()}
-    knots = Grid(**answer.values["knots"]) if "knots" in answer.values else None
     # Even a transform that was not asked for is needed, to measure the TRE.
-    transform = add_transform(
-        _("{moving} to {fixed}").format(**names),
-        answer.arrays["linear_lps"],
-        knots,
-        answer.arrays.get("coefficients_lps"),
-        hidden=not outputs.transform,
-    )
+    transform = make_transform(answer)
+    transform.SetName(slicer.mrmlScene.GenerateUniqueName(_("{moving} to {fixed}").format(**names)))
+    transform.SetHideFromEditors(not outputs.transform)
+    slicer.mrmlScene.AddNode(transform)
     transform.SetNodeReferenceID(transform.GetFixedNodeReferenceRole(), inputs.fixed.GetID())
     transform.SetNodeReferenceID(transform.GetMovingNodeReferenceRole(), inputs.moving.GetID())
     volume = table = tre = None
@@ -132,19 +135,13 @@ def _add_to_scene(session: Session, inputs: Inputs, outputs: Outputs, answer: Me
         name = _("{moving} warped").format(**names)
         volume = volumes.add_volume(name, answer.arrays["warped"], record.fixed_grid, inputs.moving)
 
-    lists = [
-        node
-        for node in (inputs.fixed_landmarks, inputs.moving_landmarks)
-        if node and node.GetScene()
-    ]
+    lists = inputs.present_lists()
     if outputs.show:
         _show(session, inputs, transform, volume, record)
-        if len(lists) == 2 and (assessment := session.live_tre.assessment) and assessment.tre:
+        if lists and (assessment := session.live_tre.assessment) and assessment.tre:
             tre, table = assessment.tre, session.parameters.node(Role.TRE_TABLE)
     else:
-        if len(lists) == 2 and (
-            tre := landmarks.assess(lists[0], lists[1], transform, PairMemory()).tre
-        ):
+        if lists and (tre := landmarks.assess(*lists, transform, PairMemory()).tre):
             name = slicer.mrmlScene.GenerateUniqueName(_("{moving} TRE").format(**names))
             table = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTableNode", name)
             tables.fill_tre_table(table, tre)
@@ -188,10 +185,11 @@ def _summary(record: Record) -> str:
     )
     return str(
         _(
-            "Registered in {seconds:.1f} s with the metric {metric}. The {kind} part shifts by "
+            "Registered in {seconds:.1f} s by {optimizer} on {metric}. The {kind} part shifts by "
             "({shift}) mm and turns by ({turn}) degrees, in R, A, S."
         ).format(
             seconds=record.seconds["total"],
+            optimizer=record.settings.optimizer,
             metric=record.metric.name,
             kind=record.linear.kind,
             shift=shift,

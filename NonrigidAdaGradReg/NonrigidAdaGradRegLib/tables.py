@@ -1,4 +1,4 @@
-"""Table nodes and plots of the TRE and of the loss."""
+"""Table nodes of the TRE, of the loss and of a comparison."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,8 @@ import vtk
 from slicer.i18n import tr as _
 from vtk.util import numpy_support
 
-from adagradreg.core.geometry import LPS_RAS_SIGNS
+from adagradreg.core.comparison import COLUMNS, Run
+from adagradreg.core.geometry import LPS_RAS_SIGNS, Array
 from adagradreg.core.record import Record
 from adagradreg.core.tre import Tre
 from adagradreg.files.table import as_text
@@ -18,7 +19,6 @@ from NonrigidAdaGradRegLib.parameters import Parameters, Role
 # Not translated: scripts and saved plots find the columns by name.
 NAME, BEFORE, AFTER = "Name", "Before (mm)", "After (mm)"
 COMPONENTS = ("R (mm)", "A (mm)", "S (mm)")
-_GREY, _BLUE = (0.6, 0.6, 0.6), (0, 0.45, 0.7)
 
 
 def fill_tre_table(node: Any, tre: Tre | None) -> None:
@@ -27,11 +27,8 @@ def fill_tre_table(node: Any, tre: Tre | None) -> None:
         numbers = np.vstack(
             [tre.before.distances, tre.after.distances, (tre.residuals_lps * LPS_RAS_SIGNS).T]
         )
-    names = vtk.vtkStringArray()
-    for name in tre.pairs.names if tre else ():
-        names.InsertNextValue(as_text(name))
-    columns = [names, *(numpy_support.numpy_to_vtk(row, deep=True) for row in numbers.round(4))]
-    _fill(node, (NAME, BEFORE, AFTER, *COMPONENTS), columns)
+    names = [as_text(name) for name in tre.pairs.names] if tre else []
+    fill(node, (NAME, BEFORE, AFTER, *COMPONENTS), [names, *numbers.round(4)])
 
 
 def update_tre_table(parameters: Parameters, tre: Tre | None) -> None:
@@ -49,65 +46,28 @@ def update_convergence_table(parameters: Parameters, record: Record) -> None:
     numbers = np.vstack([np.arange(1.0, len(rows) + 1), np.transpose(rows)])
     node = parameters.node(Role.CONVERGENCE_TABLE)
     node = node or parameters.add_node(Role.CONVERGENCE_TABLE, "vtkMRMLTableNode", _("Convergence"))
-    _fill(
-        node,
-        ("Iteration", "Level", "Loss"),
-        [numpy_support.numpy_to_vtk(n, deep=True) for n in numbers],
-    )
+    fill(node, ("Iteration", "Level", "Loss"), list(numbers))
 
 
-def _fill(node: Any, names: Sequence[str], columns: Sequence[Any]) -> None:
+def add_comparison_table(runs: Sequence[Run]) -> Any:
+    scene = slicer.mrmlScene
+    node = scene.AddNewNodeByClass("vtkMRMLTableNode", scene.GenerateUniqueName(_("Comparison")))
+    numbers = np.transpose([run.figures for run in runs])
+    fill(node, ("method", *COLUMNS), [[run.method for run in runs], *numbers])
+    return node
+
+
+def fill(node: Any, names: Sequence[str], columns: Sequence[list[str] | Array]) -> None:
     with slicer.util.NodeModify(node):
         node.RemoveAllColumns()
-        for name, column in zip(names, columns, strict=True):
+        for name, values in zip(names, columns, strict=True):
+            if isinstance(values, list):
+                column = vtk.vtkStringArray()
+                for text in values:
+                    column.InsertNextValue(text)
+            else:
+                column = numpy_support.numpy_to_vtk(values, deep=True)
             column.SetName(name)
             node.AddColumn(column)
         node.SetUseColumnTitleAsColumnHeader(True)
         node.SetLocked(True)
-
-
-def show_tre_plot(parameters: Parameters) -> None:
-    chart = parameters.node(Role.TRE_CHART)
-    if chart is None:
-        chart = _add_chart(
-            parameters, Role.TRE_CHART, _("TRE per landmark"), _("Landmark"), _("TRE (mm)")
-        )
-        for name, column, colour in [(_("Before"), BEFORE, _GREY), (_("After"), AFTER, _BLUE)]:
-            series = _add_series(chart, name, column, colour)
-            series.SetPlotType(series.PlotTypeBar)
-            series.SetLabelColumnName(NAME)
-    _show(chart, parameters.node(Role.TRE_TABLE))
-
-
-def show_convergence_plot(parameters: Parameters) -> None:
-    chart = parameters.node(Role.CONVERGENCE_CHART)
-    if chart is None:
-        title = _("Convergence (the loss restarts at each level)")
-        chart = _add_chart(parameters, Role.CONVERGENCE_CHART, title, _("Iteration"), _("Loss"))
-        series = _add_series(chart, _("Loss"), "Loss", _BLUE)
-        series.SetPlotType(series.PlotTypeScatter)
-        series.SetXColumnName("Iteration")
-        series.SetMarkerStyle(series.MarkerStyleNone)
-    _show(chart, parameters.node(Role.CONVERGENCE_TABLE))
-
-
-def _add_chart(parameters: Parameters, role: Role, title: str, across: str, up: str) -> Any:
-    chart = parameters.add_node(role, "vtkMRMLPlotChartNode", title)
-    chart.SetTitle(title)
-    chart.SetXAxisTitle(across)
-    chart.SetYAxisTitle(up)
-    return chart
-
-
-def _add_series(chart: Any, name: str, column: str, colour: tuple[float, ...]) -> Any:
-    series = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLPlotSeriesNode", name)
-    series.SetYColumnName(column)
-    series.SetColor(colour)
-    chart.AddAndObservePlotSeriesNodeID(series.GetID())
-    return series
-
-
-def _show(chart: Any, table: Any) -> None:
-    for index in range(chart.GetNumberOfPlotSeriesNodes()):
-        chart.GetNthPlotSeriesNode(index).SetAndObserveTableNodeID(table.GetID())
-    slicer.modules.plots.logic().ShowChartInLayout(chart)

@@ -8,29 +8,28 @@ import vtk
 from vtk.util import numpy_support
 
 from adagradreg.core.geometry import LPS_RAS_SIGNS, Array, Grid, affine
+from adagradreg.core.messages import Message
 
 FLIP = affine(np.diag(LPS_RAS_SIGNS), np.zeros(3))
 """From LPS to RAS, and back."""
 
 
-def add_transform(
-    name: str, linear_lps: Array, knots: Grid | None, coefficients_lps: Array | None, hidden: bool
-) -> Any:
-    """Add the node that Slicer would make of the engine's `transform.h5`."""
+def make_transform(answer: Message) -> Any:
+    """Return the node that Slicer would make of the engine's `transform.h5`, outside the scene."""
     linear = vtk.vtkTransform()
-    linear.SetMatrix((FLIP @ linear_lps @ FLIP).ravel().tolist())
-    if knots is None or coefficients_lps is None:
+    linear.SetMatrix((FLIP @ answer.arrays["linear_lps"] @ FLIP).ravel().tolist())
+    if "knots" not in answer.values:
         node, whole = slicer.vtkMRMLLinearTransformNode(), linear
     else:
         node, whole = slicer.vtkMRMLTransformNode(), vtk.vtkGeneralTransform()
         whole.PostMultiply()
-        whole.Concatenate(_spline(knots, coefficients_lps))
+        whole.Concatenate(
+            _spline(Grid(**answer.values["knots"]), answer.arrays["coefficients_lps"])
+        )
         whole.Concatenate(linear)
     # Fixed to moving is how a volume under the node is resampled: from the parent.
     node.SetAndObserveTransformFromParent(whole)
-    node.SetName(slicer.mrmlScene.GenerateUniqueName(name))
-    node.SetHideFromEditors(hidden)
-    return slicer.mrmlScene.AddNode(node)
+    return node
 
 
 def _spline(knots: Grid, coefficients_lps: Array) -> Any:

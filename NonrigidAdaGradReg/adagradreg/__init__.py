@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from adagradreg.api.register import register
     from adagradreg.api.result import Result, load
     from adagradreg.files.landmarks import read_landmarks
+    from adagradreg.studies.compare import compare
 
 __version__ = "0.1.0"
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Progress",
     "RegistrationError",
     "Result",
+    "compare",
     "load",
     "read_landmarks",
     "register",
@@ -26,6 +28,7 @@ __all__ = [
 
 # These need numpy and SimpleITK, which `--help` should not wait for.
 _LAZY = {
+    "compare": "studies.compare",
     "register": "api.register",
     "Result": "api.result",
     "load": "api.result",

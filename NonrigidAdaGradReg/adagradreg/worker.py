@@ -13,12 +13,15 @@ import numpy as np
 import SimpleITK as sitk
 
 from adagradreg.api.register import register
+from adagradreg.api.result import Result
+from adagradreg.api.warm_up import warm_up
 from adagradreg.core.errors import AdaGradRegError
 from adagradreg.core.geometry import Grid
 from adagradreg.core.messages import Decoder, Message, encode
 from adagradreg.core.progress import Progress
+from adagradreg.core.record import record_from
 from adagradreg.core.threads import share_cores_politely
-from adagradreg.core.transforms import decompose
+from adagradreg.core.transforms import Spline, compose, decompose
 
 _PROGRESS_INTERVAL_S = 0.05
 
@@ -62,12 +65,8 @@ class Worker:
         try:
             from adagradreg.numerics import kernels
 
-            blob = sitk.GaussianSource(sitk.sitkFloat32, [40] * 3, [6, 8, 10], [20] * 3)
-            result = register(blob, blob, quality="fast")
-            result.warp(blob)
-            self._send(
-                Message("ready", 0, {"device": result.record.device, "numba": kernels.available()})
-            )
+            device = warm_up()
+            self._send(Message("ready", 0, {"device": device, "numba": kernels.available()}))
         except Exception as error:
             traceback.print_exc()
             self._send(Message("broken", 0, {"reason": f"{type(error).__name__}: {error}"}))
@@ -75,6 +74,7 @@ class Worker:
     def _answer(self, request: Message) -> None:
         handlers: dict[str, Callable[[Message], Message]] = {
             "register": self._register,
+            "warp": _warp,
             "phantom": _phantom,
         }
         try:
@@ -99,15 +99,9 @@ class Worker:
                 last_time, last_message = time.monotonic(), progress.message
                 self._send(Message("progress", request.request, asdict(progress)))
 
-        fixed, moving = (
-            Grid(**request.values[role]).place(
-                sitk.GetImageFromArray(request.arrays.pop(role), isVector=False)
-            )
-            for role in ("fixed", "moving")
-        )
         result = register(
-            fixed,
-            moving,
+            _image(request, "fixed"),
+            _image(request, "moving"),
             progress=report,
             cancel=lambda: request.request in self._cancelled,
             **request.values["settings"],
@@ -123,6 +117,22 @@ class Worker:
         if request.values["warp"]:
             arrays["warped"] = sitk.GetArrayFromImage(result.warped)
         return Message("result", request.request, values, arrays)
+
+
+def _image(request: Message, role: str) -> sitk.Image:
+    image = sitk.GetImageFromArray(request.arrays.pop(role), isVector=False)
+    return Grid(**request.values[role]).place(image)
+
+
+def _warp(request: Message) -> Message:
+    """Warp through a transform that an earlier answer holds."""
+    values, arrays = request.values, request.arrays
+    spline = (
+        Spline(Grid(**values["knots"]), arrays["coefficients_lps"]) if "knots" in values else None
+    )
+    result = Result(compose(arrays["linear_lps"], spline), record_from(values["record"]), None)
+    warped = result.warp(_image(request, "moving"))
+    return Message("result", request.request, {}, {"warped": sitk.GetArrayFromImage(warped)})
 
 
 def _phantom(request: Message) -> Message:

@@ -12,13 +12,14 @@ from torch.utils._pytree import tree_leaves
 
 from adagradreg.core import catalog
 from adagradreg.core.geometry import affine
+from adagradreg.core.settings import Settings
 from adagradreg.numerics import separable, spline
 from adagradreg.numerics.kernels.sampler import NumbaSampler
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.numerics.linear import LinearModel
 from adagradreg.numerics.metrics.lcc import window_matrix
 from adagradreg.numerics.objective import Objective
-from adagradreg.numerics.optimizers.adagrad import EPSILON, AdaGrad
+from adagradreg.numerics.problem import Problem
 from adagradreg.numerics.sampler import TorchSampler
 from adagradreg.numerics.volume import Volume
 
@@ -48,12 +49,26 @@ def objective_for(model_name, metric, regularizer, like):
     return Objective(model, metric, volume(1), volume(3), POSE, penalties, follow), start.to(like)
 
 
+def parzen_loss(name, fixed, warped, weight):
+    narrow = torch.arange(128).double()
+    window = spline.basis(1 + 29 * narrow / 127, 32)
+    of_fixed = window[(127 * fixed.flatten()).round().long()]
+    of_warped = (1 - (127 * warped.flatten()[:, None] - narrow).abs()).clamp(min=0) @ window
+    joint = of_fixed.T @ (weight.flatten()[:, None] * of_warped) / weight.sum()
+    a, b, both = (-(p * (p + 1e-12).log()).sum() for p in (joint.sum(1), joint.sum(0), joint))
+    return both - a - b if name == "mi" else -(a + b) / both
+
+
 def reference_loss(name, fixed, warped, weight):
     """Each metric as its formula reads."""
     if name == "mind":
         return (
             weight * 0.4 * torch.log1p((warped - fixed).square().sum(0) / 0.4)
         ).sum() / weight.sum()
+    if name == "msd":
+        return (weight * (warped - fixed) ** 2).sum() / weight.sum()
+    if name in ("mi", "nmi"):
+        return parzen_loss(name, fixed, warped, weight)
     if name == "ncc":
         windows, floor = [torch.ones(1, n).double() for n in POINTS.shape], 1e-8
     else:
@@ -124,21 +139,21 @@ class OnlyMeta(TorchDispatchMode):
 def test_a_step_stays_on_the_device(model, metric, regularizer):
     """A meta tensor has no values, so reading one back raises."""
     objective, start = objective_for(model, metric, regularizer, torch.empty(0, device="meta"))
-    optimizer = AdaGrad(start, 0.3, 0.5)
+    optimizer = catalog.OPTIMIZERS["adagrad"].load()(start, 1, None, Settings())
     with OnlyMeta():
-        losses = [optimizer.step(start, objective) for _ in range(2)]
+        losses = [optimizer.step(start, Problem(objective)) for _ in range(2)]
     assert all(loss.is_meta and loss.shape == () for loss in losses)
 
 
-def test_adagrad_without_momentum_is_torchs():
-    ours = noise(1, 20)
-    theirs = ours.clone().requires_grad_()
-    optimizer, reference = AdaGrad(ours, 0.3, 0), torch.optim.Adagrad([theirs], 0.3, eps=EPSILON)
-    for _ in range(10):
-        optimizer.step(ours, lambda p: (p.sin().sum(), p.cos()))
-        theirs.grad = theirs.detach().cos()
-        reference.step()
-        torch.testing.assert_close(ours, theirs.detach())
+@pytest.mark.parametrize("name", [name for name in catalog.OPTIMIZERS if name != "lbfgs"])
+@pytest.mark.parametrize("samples", [0, 200])
+def test_optimizers_and_samples_read_nothing_back(name, samples):
+    objective, start = objective_for("spline", "mi", "tv", torch.empty(0, device="meta"))
+    problem = Problem(objective, samples)
+    optimizer = catalog.OPTIMIZERS[name].load()(start, 1, None, Settings())
+    for _ in range(7):
+        problem.draw()
+        assert optimizer.step(start, problem).is_meta
 
 
 @given(seeds, st.integers(1, 3), st.tuples(*[st.integers(2, 30)] * 3))

@@ -12,12 +12,8 @@ from hypothesis import strategies as st
 
 import adagradreg
 import distortions
-from adagradreg.core.progress import Monitor
-from adagradreg.core.settings import Settings
 from adagradreg.core.transforms import map_points
 from adagradreg.numerics import kernels
-from adagradreg.registration.descent import descend
-from adagradreg.registration.schedule import Level
 from cases import centre_of, displaced
 from folds import count_folds
 
@@ -191,24 +187,3 @@ def test_cancel_ends_the_run_at_once(phantom, when):
             phantom, progress=lambda p: seen.append(p.fraction), cancel=lambda: seen[-1] >= when
         )
     assert sum(fraction >= when for fraction in seen) == 1
-
-
-@pytest.mark.parametrize("early_stopping", [True, False])
-def test_early_stopping_leaves_a_converged_level(early_stopping):
-    parameters = torch.ones(3)
-    losses = descend(
-        lambda p: (p.square().sum(), 2 * p),
-        parameters,
-        Level(1, 0, 200, 0.3),
-        Settings(early_stopping=early_stopping),
-        Monitor(),
-    )
-    assert (len(losses) < 50) if early_stopping else (len(losses) == 200)
-    assert parameters.abs().max() < 0.01
-
-
-def test_a_loss_that_is_not_finite_is_an_error():
-    with pytest.raises(adagradreg.RegistrationError, match="not finite"):
-        descend(
-            lambda p: (p.sum() / 0, p), torch.ones(3), Level(1, 0, 9, 0.3), Settings(), Monitor()
-        )

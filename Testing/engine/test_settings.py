@@ -49,6 +49,9 @@ def test_a_faulty_preset_is_named(tmp_path, text, message):
         ({"stiffness": float("nan")}, "from 0.01 to 100"),
         ({"stiffness": True}, "from 0.01 to 100"),
         ({"early_stopping": "no"}, "true or false"),
+        ({"samples": 1.5}, "a whole number"),
+        ({"steps": [0.1, "x"]}, "a list of numbers"),
+        ({"iterations": [10, 0]}, "a list of whole numbers from 1"),
         ({"window_low": 400}, "must be below"),
     ],
 )
@@ -60,6 +63,7 @@ def test_a_wrong_setting_says_what_is_allowed(chosen, message):
 def test_the_manual_lists_every_setting():
     manual = (Path(__file__).parents[2] / "docs" / "settings.md").read_text(encoding="utf-8")
     table = "\n".join(
-        f"| `{name}` | `{DEFAULTS[name]}` | {spec.describe()} |" for name, spec in SPECS.items()
+        f"| `{name}` | `{'[]' if DEFAULTS[name] == () else DEFAULTS[name]}` | {spec.describe()} |"
+        for name, spec in SPECS.items()
     )
     assert table in manual, f"Put this in docs/settings.md:\n{table}"

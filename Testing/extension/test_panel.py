@@ -22,7 +22,14 @@ def pick(box, text):
 
 def test_every_setting_has_a_control_and_every_control_a_tooltip(ui):
     assert all(hasattr(ui, f"{name}Control") for name in SPECS)
-    kinds = ("QAbstractButton", "QComboBox", "QAbstractSpinBox", "QSlider", "QTableWidget")
+    kinds = (
+        "QAbstractButton",
+        "QComboBox",
+        "QAbstractSpinBox",
+        "QSlider",
+        "QTableWidget",
+        "QListWidget",
+    )
     controls = {n: w for n, w in vars(ui).items() if any(map(w.inherits, kinds))}
     assert len(controls) > 30
     assert [name for name, control in controls.items() if not control.toolTip] == []

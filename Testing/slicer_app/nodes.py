@@ -55,7 +55,7 @@ def choose(ui, nodes):
 def count(kind):
     """Count the scene's nodes of a class, less those that the slice views keep for themselves."""
     found = slicer.util.getNodesByClass(f"vtkMRML{kind}Node")
-    return sum(not node.GetName().startswith(("Red", "Green", "Yellow")) for node in found)
+    return sum(node.GetSaveWithScene() for node in found)
 
 
 def mapped_lps(transform, points_lps):

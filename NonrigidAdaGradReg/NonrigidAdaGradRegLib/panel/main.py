@@ -15,6 +15,7 @@ from NonrigidAdaGradRegLib.demo import start_demo
 from NonrigidAdaGradRegLib.job import Job
 from NonrigidAdaGradRegLib.logic import RegistrationLogic
 from NonrigidAdaGradRegLib.panel.binding import Binder
+from NonrigidAdaGradRegLib.panel.compare_section import CompareSection
 from NonrigidAdaGradRegLib.panel.installation_section import InstallationSection
 from NonrigidAdaGradRegLib.panel.pair_editor import PairEditor
 from NonrigidAdaGradRegLib.panel.settings_form import SettingsForm
@@ -49,6 +50,9 @@ class Panel:
         self._pairs = PairEditor(ui, self._session)
         self._views = ViewButtons(ui, binder)
         binder.on_update(self._update)
+        self._compare = CompareSection(ui, binder, lambda: ui.registerButton.enabled)
+        ui.compareButton.connect("clicked()", self._start_comparison)
+        ui.adoptButton.connect("clicked()", self._adopt)
         ui.registerButton.connect("clicked()", self._register)
         ui.cancelButton.connect("clicked()", self._cancel)
         ui.demoButton.connect("clicked()", self._load_demo)
@@ -133,6 +137,39 @@ class Panel:
             ),
             _("Starting"),
         )
+
+    def _start_comparison(self) -> None:
+        nodes, arguments = vars(self._choices()[0]).values(), self._compare.arguments()
+        self._run(
+            lambda: self._logic.startComparison(
+                *nodes, show=True, progress=self._show_progress, done=self._compared, **arguments
+            ),
+            _("Starting"),
+        )
+
+    def _compared(self, job: Job[Any]) -> None:
+        if job.result is not None:
+            self._compare.show(job.result)
+        self._finished(job)
+
+    def _adopt(self) -> None:
+        compared, method, outputs = (
+            self._compare.latest,
+            self._compare.selected_method(),
+            self._choices()[1],
+        )
+        if compared is not None and method is not None:
+            self._run(
+                lambda: self._logic.startAdoption(
+                    compared,
+                    method,
+                    createTransform=outputs.transform,
+                    createVolume=outputs.volume,
+                    show=True,
+                    done=self._finished,
+                ),
+                _("Warping"),
+            )
 
     def _load_demo(self) -> None:
         self._run(lambda: start_demo(self._session, self._finished), _("Making the phantom"))

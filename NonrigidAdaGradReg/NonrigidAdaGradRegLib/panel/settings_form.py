@@ -9,7 +9,7 @@ from slicer.i18n import tr as _
 
 from adagradreg.core import presets
 from adagradreg.core.errors import InputError
-from adagradreg.core.settings import SPECS, Spec
+from adagradreg.core.settings import DEFAULTS, SPECS, Spec, parse_numbers
 from NonrigidAdaGradRegLib.panel.binding import Binder
 
 _SLIDER_STEPS_PER_DECADE = 10
@@ -27,16 +27,17 @@ class SettingsForm:
             elif name == "stiffness":
                 self._bind_stiffness(ui.stiffnessControl, spec)
             else:
-                self._bind(name, spec, getattr(ui, f"{name}Control", None) or self._add(name, spec))
+                self._bind(name, spec, getattr(ui, f"{name}Control", None) or self._add(name))
 
-    def _add(self, name: str, spec: Spec) -> Any:
-        control = (
-            qt.QComboBox()
-            if spec.choices
-            else qt.QDoubleSpinBox()
-            if spec.limits
-            else qt.QCheckBox()
-        )
+    def _add(self, name: str) -> Any:
+        kinds = {
+            str: qt.QComboBox,
+            float: qt.QDoubleSpinBox,
+            int: qt.QSpinBox,
+            tuple: qt.QLineEdit,
+            bool: qt.QCheckBox,
+        }
+        control = kinds[type(DEFAULTS[name])]()
         control.objectName = f"{name}Control"
         setattr(self._ui, control.objectName, control)
         self._ui.advancedSection.layout().addRow(f"{name.replace('_', ' ').capitalize()}:", control)
@@ -55,17 +56,40 @@ class SettingsForm:
             control.addItems(choices)
             self._binder.on_user(control, "currentIndexChanged(int)", lambda n: store(choices[n]))
             self._binder.on_update(lambda: control.setCurrentIndex(choices.index(value())))
+        elif isinstance(DEFAULTS[name], tuple):
+            self._bind_list(control, name)
         elif spec.limits:
-            wide = spec.limits[1] - spec.limits[0] > 100
-            control.decimals, control.singleStep = (0, 10) if wide else (2, 0.05)
+            whole = isinstance(DEFAULTS[name], int)
+            if not whole:
+                wide = spec.limits[1] - spec.limits[0] > 100
+                control.decimals, control.singleStep = (0, 10) if wide else (2, 0.05)
             control.setRange(*spec.limits)
             control.suffix = f" {spec.unit}".rstrip()
             control.keyboardTracking = False
-            self._binder.on_user(control, "valueChanged(double)", store)
+            self._binder.on_user(
+                control, "valueChanged(int)" if whole else "valueChanged(double)", store
+            )
             self._binder.on_update(lambda: control.setValue(value()))
         else:
             self._binder.on_user(control, "toggled(bool)", store)
             self._binder.on_update(lambda: control.setChecked(value()))
+
+    def _bind_list(self, line: Any, name: str) -> None:
+        def show() -> None:
+            if not line.modified:
+                line.text = ", ".join(f"{number:g}" for number in self._parameters.settings()[name])
+
+        def store() -> None:
+            if line.modified:
+                line.modified = False
+                try:
+                    self._parameters.set_setting(name, parse_numbers(line.text))
+                except InputError as error:
+                    self._complain(str(error))
+
+        line.placeholderText = _("automatic")
+        line.connect("editingFinished()", store)
+        self._binder.on_update(show)
 
     def _bind_stiffness(self, slider: Any, spec: Spec) -> None:
         def position(stiffness: float) -> int:

@@ -9,35 +9,15 @@ from slicer.i18n import tr as _
 
 from adagradreg.core.geometry import LPS_RAS_SIGNS
 from adagradreg.core.tre import Errors
-from NonrigidAdaGradRegLib import tables, views
+from NonrigidAdaGradRegLib import plots, views
 from NonrigidAdaGradRegLib.landmarks import Assessment
 from NonrigidAdaGradRegLib.panel.binding import Binder
+from NonrigidAdaGradRegLib.panel.cells import Cells
 from NonrigidAdaGradRegLib.parameters import Role
 from NonrigidAdaGradRegLib.session import Session
 
 _MOST_LISTED = 12
 _AFTER_COLUMN = 2
-
-
-class Cells:
-    """Writes to a table widget only what has changed, which keeps dragging a landmark smooth."""
-
-    def __init__(self, table: Any) -> None:
-        self._table = table
-        self._rows: list[list[str]] = []
-        table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
-
-    def show(self, rows: list[list[str]]) -> None:
-        self._table.setRowCount(len(rows))
-        for row, texts in enumerate(rows):
-            for column, text in enumerate(texts):
-                if row >= len(self._rows):
-                    item = qt.QTableWidgetItem(text)
-                    item.setTextAlignment(qt.Qt.AlignCenter)
-                    self._table.setItem(row, column, item)
-                elif text != self._rows[row][column]:
-                    self._table.item(row, column).setText(text)
-        self._rows = rows
 
 
 class TreSection:
@@ -57,9 +37,9 @@ class TreSection:
         binder.on_update(self._update_buttons)
         ui.treTable.connect("cellClicked(int,int)", lambda row, _column: self._select(row))
         ui.treTable.connect("currentCellChanged(int,int,int,int)", self._moved_to)
-        ui.trePlotButton.connect("clicked()", lambda: tables.show_tre_plot(self._parameters))
+        ui.trePlotButton.connect("clicked()", lambda: plots.show_tre_plot(self._parameters))
         ui.convergenceButton.connect(
-            "clicked()", lambda: tables.show_convergence_plot(self._parameters)
+            "clicked()", lambda: plots.show_convergence_plot(self._parameters)
         )
         self._showing = False
 

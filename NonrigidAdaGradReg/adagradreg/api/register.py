@@ -8,6 +8,7 @@ from adagradreg.api.result import Result, pair_sources
 from adagradreg.core import presets
 from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import Grid
+from adagradreg.core.landmarks import Pairs
 from adagradreg.core.progress import CancelCallback, Monitor, ProgressCallback
 from adagradreg.files.images import ImageLike, as_registrable
 from adagradreg.files.landmarks import LandmarksLike
@@ -31,6 +32,21 @@ def register(
     Anything unusable raises `InputError` before the work starts.
     """
     resolved = presets.resolve(**settings)
+    fixed, moving, pairs = checked_inputs(fixed, moving, fixed_landmarks, moving_landmarks)
+
+    from adagradreg.registration.pipeline import run
+
+    transform, record = run(fixed, moving, resolved, Monitor(progress, cancel))
+    # A copy on write, so that later edits by the caller do not reach the warped image.
+    return Result(transform, record, pairs, moving=sitk.Image(moving))
+
+
+def checked_inputs(
+    fixed: ImageLike,
+    moving: ImageLike,
+    fixed_landmarks: LandmarksLike | None = None,
+    moving_landmarks: LandmarksLike | None = None,
+) -> tuple[sitk.Image, sitk.Image, Pairs | None]:
     pairs = pair_sources(fixed_landmarks, moving_landmarks)
     fixed, moving = as_registrable(fixed, "fixed image"), as_registrable(moving, "moving image")
     if pairs is not None:
@@ -43,9 +59,4 @@ def register(
                     f"Every {role} landmark lies outside the {role} image; check that the list "
                     "belongs to it and is in LPS millimetres, not RAS or voxel indices."
                 )
-
-    from adagradreg.registration.pipeline import run
-
-    transform, record = run(fixed, moving, resolved, Monitor(progress, cancel))
-    # A copy on write, so that later edits by the caller do not reach the warped image.
-    return Result(transform, record, pairs, moving=sitk.Image(moving))
+    return fixed, moving, pairs

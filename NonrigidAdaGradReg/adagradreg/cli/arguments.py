@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import adagradreg
 from adagradreg.core.errors import InputError
-from adagradreg.core.settings import DEFAULTS, SPECS
+from adagradreg.core.settings import DEFAULTS, SPECS, parse_numbers
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,7 +39,27 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
             help=f"{role} points, to measure the error (.mrk.json, .fcsv or x y z rows)",
         )
     demo = _add_command(commands, "demo", "Register a generated phantom, and draw the result.")
-    for command in (register, demo):
+    compare = _add_command(commands, "compare", "Run several methods on the same pairs.")
+    compare.add_argument(
+        "images", nargs="+", type=Path, metavar="FIXED MOVING", help="one pair or several"
+    )
+    for role in ("fixed", "moving"):
+        compare.add_argument(
+            f"--{role}-landmarks",
+            nargs="+",
+            action="extend",
+            type=Path,
+            metavar="FILE",
+            help="one for each pair",
+        )
+    for plural in ("optimizers", "metrics", "estimators"):
+        compare.add_argument(
+            f"--{plural}",
+            nargs="+",
+            metavar="NAME",
+            help=f"the {plural} to compare; the first is the reference",
+        )
+    for command in (register, demo, compare):
         _add_settings(command)
     return parser.parse_args(argv)
 
@@ -68,6 +88,8 @@ def _add_settings(command: argparse.ArgumentParser) -> None:
             if isinstance(default, bool)
             else {"type": type(default), "metavar": "NUMBER" if spec.limits else "NAME"}
         )
+        if isinstance(default, tuple):
+            kind, default = {"type": parse_numbers, "metavar": "N,N,..."}, "auto"
         text = f"{spec.describe()} Default: {default}.".replace("%", "%%")
         group.add_argument(
             f"--{name.replace('_', '-')}", default=argparse.SUPPRESS, help=text, **kind

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from adagradreg.api.register import register
 from adagradreg.api.result import Result
 from adagradreg.cli.arguments import settings_of
+from adagradreg.core.comparison import VARIED
+from adagradreg.core.errors import InputError, RegistrationError
 from adagradreg.core.progress import Progress, ProgressCallback
 from adagradreg.files.folders import check_writable
 
@@ -36,6 +38,35 @@ def _demo(arguments: Namespace, progress: ProgressCallback) -> Result:
     )
 
 
+def _compare(arguments: Namespace) -> None:
+    from adagradreg.studies.compare import compare
+
+    if len(arguments.images) % 2:
+        raise InputError("The images do not make pairs; give FIXED MOVING for each case.")
+    columns = [arguments.images[::2], arguments.images[1::2]]
+    lists = [arguments.fixed_landmarks or [], arguments.moving_landmarks or []]
+    if any(lists) and any(len(files) != len(columns[0]) for files in lists):
+        raise InputError(
+            "The landmarks do not match the cases; give a fixed and a moving file for each."
+        )
+    varied = {name: " ".join(values) for name in VARIED if (values := getattr(arguments, name))}
+    check_writable(arguments.output, arguments.overwrite)
+    with _progress_bar(arguments.quiet) as progress:
+        cases = zip(*columns, *filter(None, lists), strict=True)
+        outcome = compare(cases, progress=progress, cancel=None, **varied, **settings_of(arguments))
+    outcome.save(arguments.output, overwrite=arguments.overwrite)
+    if not arguments.quiet:
+        _print(f"{outcome}\nFiles: {arguments.output}")
+    if failed := sum(bool(run.error) for run in outcome.runs):
+        raise RegistrationError(f"{failed} of the runs failed; runs.csv gives the reasons.")
+
+
+def _print(text: str) -> None:
+    # A name that the console cannot show must not turn a saved result into a failure.
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "replace").decode(encoding))
+
+
 def _with_summary(
     work: Callable[[Namespace, ProgressCallback], Result],
 ) -> Callable[[Namespace], None]:
@@ -48,10 +79,7 @@ def _with_summary(
             files = sorted(p.name for p in arguments.output.iterdir() if not p.name.startswith("."))
             lines = _summary(result, time.perf_counter() - began)
             lines["Files"] = f"{arguments.output} ({_listed(files)})"
-            text = "\n".join(f"{label + ':':10}{line}" for label, line in lines.items())
-            # A name that the console cannot show must not turn a saved result into a failure.
-            encoding = sys.stdout.encoding or "utf-8"
-            print(text.encode(encoding, "replace").decode(encoding))
+            _print("\n".join(f"{label + ':':10}{line}" for label, line in lines.items()))
 
     return command
 
@@ -103,4 +131,4 @@ def _listed(items: list[str]) -> str:
     return ", ".join(items[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
 
 
-COMMANDS = {"register": _with_summary(_register), "demo": _with_summary(_demo)}
+COMMANDS = {"register": _with_summary(_register), "demo": _with_summary(_demo), "compare": _compare}

@@ -18,6 +18,11 @@ METRICS = {
     "lcc": Entry("local correlation, for one contrast", "metrics.lcc:LocalCorrelation"),
     "lcc2": Entry("squared local correlation, for two", "metrics.lcc:SquaredLocalCorrelation"),
     "ncc": Entry("correlation over the whole overlap", "metrics.ncc:GlobalCorrelation"),
+    "msd": Entry(
+        "mean squared difference, for equal intensities", "metrics.msd:MeanSquaredDifference"
+    ),
+    "mi": Entry("mutual information", "metrics.mi:MutualInformation"),
+    "nmi": Entry("normalised mutual information", "metrics.mi:NormalisedMutualInformation"),
     "mind": Entry("self-similarity descriptors, for two contrasts", "metrics.mind:Mind"),
 }
 
@@ -28,4 +33,11 @@ REGULARIZERS = {
 
 OPTIMIZERS = {
     "adagrad": Entry("AdaGrad with momentum", "optimizers.adagrad:AdaGrad"),
+    "adam": Entry("Adam", "optimizers.adam:Adam"),
+    "adamax": Entry("Adamax", "optimizers.adamax:Adamax"),
+    "adamp": Entry("AdamP", "optimizers.adamp:AdamP"),
+    "rangerqh": Entry("RangerQH", "optimizers.rangerqh:RangerQh"),
+    "sgd": Entry("plain gradient descent", "optimizers.sgd:Sgd"),
+    "lbfgs": Entry("L-BFGS", "optimizers.lbfgs:Lbfgs"),
+    "asgd": Entry("adaptive stochastic gradient descent", "optimizers.asgd:Asgd"),
 }

@@ -15,7 +15,16 @@ class LevelRecord:
     metric: str
     voxel_mm: float
     knot_mm: float | None
+    parameters: int
     losses: tuple[float, ...]
+    gains: tuple[float, ...]
+    """The step size of each iteration."""
+    similarity: float
+    """The metric's part of the last loss."""
+    regularizer: float
+    """The rest of it."""
+    seconds: float
+    estimation_seconds: float
 
 
 @dataclass(frozen=True)

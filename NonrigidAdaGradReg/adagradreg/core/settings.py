@@ -2,6 +2,7 @@
 
 import difflib
 import numbers
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -19,14 +20,15 @@ class Spec:
     limits: tuple[float, float] | None = None
     unit: str = ""
 
+    def range_text(self) -> str:
+        low, high = self.limits or (0, 0)
+        return f"{low:,.10g} to {high:,.10g} {self.unit}".strip()
+
     def describe(self) -> str:
         if self.choices:
             return f"{self.help} " + "; ".join(f"{k}: {v}" for k, v in self.choices.items()) + "."
         if self.limits:
-            return (
-                f"{self.help} From {self.limits[0]:g} to {self.limits[1]:g} {self.unit}".strip()
-                + "."
-            )
+            return f"{self.help} From {self.range_text()}."
         return self.help
 
 
@@ -42,7 +44,10 @@ def _choices(entries: Mapping[str, catalog.Entry]) -> dict[str, str]:
 class Settings:
     """Validated settings. `presets.resolve` builds them from a preset and overrides."""
 
-    preset: str = _setting("general", "Starting values: general, lung, or the path of a TOML file.")
+    preset: str = _setting(
+        "general",
+        "Starting values: general, lung, aboarab2021, qiao2014, or the path of a TOML file.",
+    )
     quality: str = _setting(
         "standard",
         "How much detail to resolve.",
@@ -82,7 +87,47 @@ class Settings:
         300.0, "CT values above this count as equal.", limits=(-1100, 3000), unit="HU"
     )
     momentum: float = _setting(
-        0.5, "The share of each step that is carried into the next.", limits=(0, 0.95)
+        0.5, "The share of each AdaGrad step that is carried into the next.", limits=(0, 0.95)
+    )
+    delta: float = _setting(
+        0.5,
+        "How far a level's first step moves the voxels, as their mean plus two SD.",
+        limits=(0.01, 10),
+        unit="voxels",
+    )
+    estimator: str = _setting(
+        "eta_am",
+        "How asgd finds its step size.",
+        choices={
+            "eta_am": "Qiao's, lowered for sampling noise",
+            "am": "Qiao's",
+            "original": "Klein's",
+            "original_a": "Klein's step size, with Qiao's fixed sigmoid",
+        },
+    )
+    samples: int = _setting(
+        0,
+        "Random voxels per iteration for msd, ncc, mi and nmi; 0 takes all.",
+        limits=(0, 100_000_000),
+    )
+    seed: int = _setting(0, "Seeds the random samples.", limits=(0, 2**31 - 1))
+    steps: tuple[float, ...] = _setting(
+        (), "Step sizes, one a level, in place of the automatic ones.", limits=(0, 1_000_000)
+    )
+    iterations: tuple[float, ...] = _setting(
+        (), "Iterations, one number a level, in place of the quality's.", limits=(1, 100_000)
+    )
+    weights: tuple[float, ...] = _setting(
+        (), "Regularizer weights, one a level, in place of the metric's.", limits=(0, 1_000_000)
+    )
+    recipe: str = _setting(
+        "auto",
+        "The normalisation and the pyramid.",
+        choices={
+            "auto": "derived from the images",
+            "aboarab2021": "that paper's",
+            "qiao2014": "that paper's",
+        },
     )
     early_stopping: bool = _setting(True, "Leave a level once the loss has stopped falling.")
     device: str = _setting(
@@ -114,19 +159,37 @@ def check_names(names: Iterable[str]) -> None:
 
 
 def _checked(name: str, value: Any) -> Any:
-    spec = SPECS[name]
+    spec, default = SPECS[name], DEFAULTS[name]
     if spec.choices:
         if isinstance(value, str) and value.strip().lower() in spec.choices:
             return value.strip().lower()
         wanted = f"one of {', '.join(spec.choices)}"
     elif spec.limits:
         low, high = spec.limits
-        is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-        if is_number and low <= value <= high:
-            return float(value)
-        wanted = f"a number from {low:g} to {high:g}"
-    elif isinstance(value, type(DEFAULTS[name])):
+        is_list, kind = isinstance(default, tuple), int if name == "iterations" else type(default)
+        values = list(value) if is_list and isinstance(value, list | tuple) else [value]
+        if all(
+            _is_number(v) and low <= v <= high and (kind is not int or v == int(v)) for v in values
+        ):
+            converted = [int(v) if kind is int else float(v) for v in values]
+            return tuple(converted) if is_list else converted[0]
+        noun = "whole number" if kind is int else "number"
+        wanted = f"{f'a list of {noun}s' if is_list else f'a {noun}'} from {spec.range_text()}"
+    elif isinstance(value, type(default)):
         return value
     else:
-        wanted = "true or false" if isinstance(DEFAULTS[name], bool) else "text"
+        wanted = "true or false" if isinstance(default, bool) else "text"
     raise InputError(f"{name} cannot be {value!r}; use {wanted}.")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def parse_numbers(text: str) -> tuple[float, ...]:
+    """Read a per-level list as users type it: "0.01, 4e-3", or nothing for automatic."""
+    parts = re.sub(r"[][(),;]", " ", text).split()
+    try:
+        return () if [part.lower() for part in parts] == ["auto"] else tuple(map(float, parts))
+    except ValueError:
+        raise InputError(f"'{text}' is not a list of numbers; write it like 0.5,0.25.") from None

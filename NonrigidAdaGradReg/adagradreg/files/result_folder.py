@@ -26,7 +26,7 @@ NAMES = (RECORD, TRANSFORM, WARPED, TRE, PICTURE)
 def write(
     folder: Path, transform: sitk.Transform, warped: sitk.Image, record: Record, tre: Tre | None
 ) -> None:
-    _write_with(sitk.WriteTransform, transform, folder / TRANSFORM)
+    write_transform(transform, folder / TRANSFORM)
     write_image(warped, folder / WARPED)
     document = {"format_version": FORMAT_VERSION, **asdict(record), "landmarks": None, "tre": None}
     if tre is not None:
@@ -35,6 +35,10 @@ def write(
         _write_tre(folder / TRE, tre)
     text = json.dumps(document, indent=1, default=np.ndarray.tolist, allow_nan=False)
     (folder / RECORD).write_text(text + "\n", encoding="utf-8")
+
+
+def write_transform(transform: sitk.Transform, path: Path) -> None:
+    _write_with(sitk.WriteTransform, transform, path)
 
 
 def write_image(image: sitk.Image, path: Path) -> None:

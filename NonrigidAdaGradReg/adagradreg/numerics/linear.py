@@ -1,5 +1,9 @@
 """Small rigid and affine motions, as sums of basic ones."""
 
+import copy
+import itertools
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,6 +12,7 @@ from adagradreg.core.geometry import Array, Box, affine, nearest_rotation
 from adagradreg.numerics import separable
 from adagradreg.numerics.device import as_array, as_tensor
 from adagradreg.numerics.lattice import Lattice
+from adagradreg.numerics.model import JacobianNorms
 
 
 def generators(kind: str, box: Box) -> Array:
@@ -50,9 +55,40 @@ class LinearModel:
         terms = np.zeros((len(parts), 3, 2, 2, 2))
         terms[:, :, [1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0]] = parts
         self._terms = as_tensor(terms).flatten(1).to(like)
-        powers = [torch.stack([torch.ones_like(a), a], 1).to(like) for a in points.axes_mm()]
+        self._use(points.axes_mm())
+
+    def _use(self, axes_mm: list[Tensor]) -> None:
+        self._axes_mm = axes_mm
+        powers = [torch.stack([torch.ones_like(a), a], 1).to(self._terms) for a in axes_mm]
         self._evaluate = separable.Filter(powers)
         self._gather = self._evaluate.transposed()
+
+    def on(self, indices: Sequence[Tensor]) -> "LinearModel":
+        sampled = copy.copy(self)
+        sampled._use([axis[index] for axis, index in zip(self._axes_mm, indices, strict=True)])
+        return sampled
+
+    def norms(self) -> JacobianNorms:
+        # J is linear in the point: its mean square needs only moments, and it peaks at a corner.
+        def jacobians(values: list[list[float]]) -> Array:
+            points = [(*point, 1) for point in itertools.product(*values)]
+            return np.asarray(np.einsum("kab,nb->nak", generators(self._kind, self._box), points))
+
+        axes = [as_array(axis) for axis in self._axes_mm]
+        typical = jacobians([[a.mean() - a.std(), a.mean() + a.std()] for a in axes])
+        corners = jacobians([[a.min(), a.max()] for a in axes])
+        c = np.einsum("nak,nal->kl", typical, typical) / len(typical)
+
+        def largest(middle: Array) -> float:
+            products = corners @ middle @ corners.transpose(0, 2, 1)
+            sizes = np.trace(products, axis1=1, axis2=2) + np.sqrt(8) * np.linalg.norm(
+                products, axis=(1, 2)
+            )
+            return float(sizes.max())
+
+        return JacobianNorms(
+            float(c.trace()), float(np.linalg.norm(c)), largest(np.eye(len(c))), largest(c)
+        )
 
     def at_rest(self) -> Tensor:
         return self._terms.new_zeros(len(self._terms))

@@ -1,22 +1,18 @@
 """The loss of one pyramid level, and its gradient, for any model."""
 
+import copy
 from collections.abc import Callable, Sequence
-from typing import Protocol
 
+import torch
 from torch import Tensor
 
 from adagradreg.core.geometry import Array
 from adagradreg.numerics.metrics.base import Metric
+from adagradreg.numerics.model import Model
 from adagradreg.numerics.sampler import make_sampler
 from adagradreg.numerics.volume import Volume, trust
 
 Penalty = Callable[[Tensor], tuple[Tensor, Tensor]]
-
-
-class Model(Protocol):
-    def field(self, parameters: Tensor) -> Tensor: ...
-
-    def adjoint(self, force: Tensor) -> Tensor: ...
 
 
 class Objective:
@@ -36,18 +32,32 @@ class Objective:
         penalties: Sequence[Penalty] = (),
         follow_overlap: bool = True,
     ) -> None:
-        fixed, moving, pose = metric.prepare(fixed, moving, pose)
-        axes, to_index = fixed.lattice.axes_mm(), moving.lattice.mm_to_index @ pose
-        self.model = model
-        self.metric = metric(fixed.values)
-        self._penalties = penalties
-        self._fixed_weight = fixed.weight()
-        self._sampler = make_sampler(moving.values, axes, to_index)
-        self._coverage = (
-            None if moving.coverage is None else make_sampler(moving.coverage, axes, to_index)
-        )
-        self._follow_overlap = follow_overlap
+        fixed, self._moving, pose = metric.prepare(fixed, moving, pose)
+        self._to_index = self._moving.lattice.mm_to_index @ pose
+        self._penalties, self._follow_overlap = penalties, follow_overlap
+        self._use(model, metric(fixed.values), fixed.weight(), fixed.lattice.axes_mm())
+
+    def _use(self, model: Model, metric: Metric, weight: Tensor, axes: list[Tensor]) -> None:
+        self.model, self.metric, self._fixed_weight, self._axes = model, metric, weight, axes
+        self.shape = tuple(map(len, axes))
+        self.similarity = self.penalty = weight.new_zeros(())
+        self._sampler = make_sampler(self._moving.values, axes, self._to_index)
+        coverage = self._moving.coverage
+        self._coverage = None if coverage is None else make_sampler(coverage, axes, self._to_index)
         self._overlap_is_due = True
+
+    def on(self, indices: Sequence[Tensor]) -> "Objective":
+        """Return this objective on only the voxels at these indices of each axis."""
+        z, y, x = (index.to(self._fixed_weight.device) for index in indices)
+        picked = (slice(None), z[:, None, None], y[:, None], x)
+        sampled = copy.copy(self)
+        sampled._use(
+            self.model.on(indices),
+            type(self.metric)(self.metric.fixed[picked]),
+            self._fixed_weight[picked],
+            [axis[index] for axis, index in zip(self._axes, indices, strict=True)],
+        )
+        return sampled
 
     def warp(self, parameters: Tensor) -> Tensor:
         """Return the moving values at the fixed points, and bring the overlap up to date."""
@@ -63,11 +73,12 @@ class Objective:
 
     def __call__(self, parameters: Tensor) -> tuple[Tensor, Tensor]:
         """Return the loss and its gradient, both per voxel of the overlap."""
-        loss, d_warped = self.metric(self.warp(parameters))
+        self.similarity, d_warped = self.metric(self.warp(parameters))
         gradient = self.model.adjoint(self._sampler.pull_back(d_warped))
-        # Penalties are per voxel of the whole level, so the balance does not depend on the overlap.
+        self.penalty = torch.zeros_like(self.similarity)
+        # Penalties are per voxel of the whole level: the balance does not depend on the overlap.
         for penalty in self._penalties:
             value, d_parameters = penalty(parameters)
-            loss = loss + value / self.metric.overlap
+            self.penalty = self.penalty + value / self.metric.overlap
             gradient.addcdiv_(d_parameters, self.metric.overlap)
-        return loss, gradient
+        return self.similarity + self.penalty, gradient

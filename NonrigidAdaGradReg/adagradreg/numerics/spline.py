@@ -1,5 +1,9 @@
 """Cubic B-splines on a lattice of knots. Coefficients are (3, *knots.shape), in millimetres."""
 
+import copy
+import math
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,6 +11,7 @@ from torch import Tensor
 from adagradreg.core.geometry import Array, Box
 from adagradreg.numerics import separable
 from adagradreg.numerics.lattice import Lattice
+from adagradreg.numerics.model import JacobianNorms
 
 
 def knots_over(box: Box, spacing_mm: Array) -> Lattice:
@@ -49,12 +54,35 @@ class SplineModel:
 
     def __init__(self, knots: Lattice, points: Lattice, like: Tensor) -> None:
         pairs = zip(points.indices_in(knots), knots.shape, strict=True)
-        self._evaluate = separable.Filter([basis(at, count).to(like) for at, count in pairs])
+        self._use([basis(at, count) for at, count in pairs], like)
+
+    def _use(self, bases: list[Tensor], like: Tensor) -> None:
+        self._bases = bases
+        self._evaluate = separable.Filter([matrix.to(like) for matrix in bases])
         self._gather = self._evaluate.transposed()
-        self._field = like.new_empty(3, *points.shape)
+        self._field = like.new_empty(3, *map(len, bases))
 
     def field(self, parameters: Tensor) -> Tensor:
         return self._evaluate(parameters, out=self._field)
 
     def adjoint(self, force: Tensor) -> Tensor:
         return self._gather(force)
+
+    def on(self, indices: Sequence[Tensor]) -> "SplineModel":
+        sampled = copy.copy(self)
+        sampled._use([b[index] for b, index in zip(self._bases, indices, strict=True)], self._field)
+        return sampled
+
+    def norms(self) -> JacobianNorms:
+        """C is a Kronecker product of one small matrix per axis, so each norm is a product too."""
+        trace, norm, own, through = 1.0, 1.0, 1.0, 1.0
+        for rows in self._bases:
+            c = rows.T @ rows / len(rows)
+            trace, norm = trace * float(c.trace()), norm * float(c.norm())
+            own *= float(rows.square().sum(dim=1).max())
+            through *= float((rows @ c * rows).sum(dim=1).max())
+        # Every 3 x 3 matrix here is a multiple of the identity.
+        per_identity = 3 + 2 * math.sqrt(2) * math.sqrt(3)
+        return JacobianNorms(
+            3 * trace, math.sqrt(3) * norm, per_identity * own, per_identity * through
+        )

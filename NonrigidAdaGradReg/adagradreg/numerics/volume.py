@@ -1,5 +1,6 @@
 """An image as tensors: values, where they are valid, and where they lie."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,16 +35,26 @@ class Volume:
         coverage = None if self.coverage is None else self.coverage[index].contiguous()
         return Volume(self.values[index].contiguous(), coverage, self.lattice.part(slices))
 
-    def shrunk(self, voxel_mm: float, density: int = 1) -> "Volume":
+    def shrunk(self, voxel_mm: float | Array, density: int = 1) -> "Volume":
         """Return the next level of a Gaussian pyramid, in which padding has no weight."""
         lattice, matrices = shrinking(self.lattice, voxel_mm, self.values, density)
         if all(matrix is None for matrix in matrices):
             return self
+        return self._filtered(lattice, matrices)
+
+    def blurred(self, sigma_mm: float) -> "Volume":
+        own = self.lattice
+        axes = zip(own.indices_in(own), (sigma_mm / own.spacing_mm).tolist(), strict=True)
+        return self._filtered(
+            own, [separable.gaussian(i, len(i), sigma).to(self.values) for i, sigma in axes]
+        )
+
+    def _filtered(self, lattice: Lattice, matrices: Sequence[Tensor | None]) -> "Volume":
+        smooth = separable.Filter(matrices)
         if self.coverage is None:
-            return Volume(separable.apply(self.values, matrices), None, lattice)
-        coverage = separable.apply(self.coverage, matrices)
-        values = separable.apply(self.values * self.coverage, matrices).div_(coverage)
-        return Volume(values, coverage, lattice)
+            return Volume(smooth(self.values), None, lattice)
+        coverage = smooth(self.coverage)
+        return Volume(smooth(self.values * self.coverage).div_(coverage), coverage, lattice)
 
     def resampled(self, lattice: Lattice, to_own_frame: Array) -> "Volume":
         """Return the values on a lattice of another frame."""
@@ -60,7 +71,7 @@ def trust(coverage: Tensor) -> Tensor:
 
 
 def shrinking(
-    source: Lattice, voxel_mm: float, like: Tensor, density: int = 1
+    source: Lattice, voxel_mm: float | Array, like: Tensor, density: int = 1
 ) -> tuple[Lattice, list[Tensor | None]]:
     """Return a lattice with voxels of about `voxel_mm`, and the matrices that lead to it.
 

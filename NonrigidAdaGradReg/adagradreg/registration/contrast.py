@@ -17,7 +17,7 @@ def choose_metric(
     agreement = _sign_agreement(stages, start, probe)
     if agreement < _ONE_CONTRAST:
         # Motion alone can flip signs, so look again after a rough alignment that ignores them.
-        aside = replace(stages, history=[])
+        aside = replace(stages.plain(), history=[])
         for level in trial:
             start = aside.spline(start, level, "lcc2")
         agreement = _sign_agreement(stages, start, probe)

@@ -9,19 +9,21 @@ import SimpleITK as sitk
 import torch
 
 from adagradreg.core import transforms
+from adagradreg.core.geometry import Array
 from adagradreg.core.linear_motion import LinearMotion
 from adagradreg.core.progress import Monitor
 from adagradreg.core.record import MetricChoice, Record, library_versions
 from adagradreg.core.settings import Settings
-from adagradreg.numerics.device import choose_device, describe_device
+from adagradreg.numerics.device import as_tensor, choose_device, describe_device
 from adagradreg.registration.contrast import choose_metric
 from adagradreg.registration.extension import extended
 from adagradreg.registration.header import beats_header
+from adagradreg.registration.papers import paper
 from adagradreg.registration.pyramid import Pyramid
 from adagradreg.registration.scan import Scan
-from adagradreg.registration.schedule import Level, Schedule, base_voxel_mm
+from adagradreg.registration.schedule import Level, Schedule, base_voxel_mm, customised
 from adagradreg.registration.stages import Alignment, Stages, shared_region
-from adagradreg.registration.start import find_start
+from adagradreg.registration.start import Start, find_start
 from adagradreg.registration.unfolding import unfolded
 
 
@@ -40,10 +42,15 @@ def run(
         seconds[name] = time.perf_counter() - began
 
     with step("prepare", 0, "Preparing the images"):
-        fixed, moving = Scan(fixed_image, settings), Scan(moving_image, settings)
+        published = paper(settings.recipe, fixed_image, moving_image)
+        fixed, moving = (
+            Scan(image, settings, published.window if published else None)
+            for image in (fixed_image, moving_image)
+        )
         base_mm = base_voxel_mm(fixed, moving, settings.quality)
+        finest_mm = published.base_mm if published else base_mm
         fixed_base, moving_base = (
-            scan.volume(base_mm, device, monitor) for scan in (fixed, moving)
+            scan.volume(finest_mm, device, monitor) for scan in (fixed, moving)
         )
 
     with step("start", 0.05, "Finding the starting position"):
@@ -53,6 +60,12 @@ def run(
 
     schedule = Schedule(base_mm, fixed_base.lattice.box.side_mm, settings.quality)
     stages = Stages(Pyramid(fixed_base, base_mm), Pyramid(moving_base, base_mm), settings, monitor)
+    if published:
+        stages.intensity_range = published.window[1] - published.window[0]
+    if settings.recipe == "aboarab2021":
+        stages.unit_mm = (
+            as_tensor(fixed.lattice.box.extent_mm / 2).view(3, 1, 1, 1).to(fixed_base.values)
+        )
     with step("metric", 0.15, "Comparing the contrasts"):
         choice = MetricChoice(settings.metric, settings.metric)
         if settings.metric == "auto":
@@ -63,16 +76,18 @@ def run(
     deformable = settings.stage == "deformable"
     kind = start.kind if deformable else settings.stage
     with step("linear", 0.2, "Linear stage"):
-        pose, levels = start.pose, schedule.linear_levels(before_spline=deformable)
-        for level in _announced(levels, monitor, "Linear level", 0.2, 0.25 if deformable else 0.95):
-            pose = stages.linear(pose, kind, level, choice.name)
-        if start.near_header and not beats_header(stages, pose, header, levels[-1], choice.name):
-            pose = header
+        if deformable and published and start.near_header:
+            pose = header  # Neither paper has a linear stage.
+        else:
+            pose = _linear_stage(stages, schedule, start, header, kind, choice.name)
 
     alignment = Alignment(pose)
     if deformable:
         with step("spline", 0.25, "Deformable stage"):
-            for level in _announced(schedule.spline_levels(), monitor, "Level", 0.25, 0.95):
+            levels = customised(
+                published.levels if published else schedule.spline_levels(), settings
+            )
+            for level in _announced(levels, monitor, "Level", 0.25, 0.95):
                 metric = choice.coarse if schedule.is_coarse(level) else choice.name
                 alignment = stages.spline(alignment, level, metric)
 
@@ -98,6 +113,23 @@ def run(
         device=describe_device(device),
         versions=library_versions(),
     )
+
+
+def _linear_stage(
+    stages: Stages, schedule: Schedule, start: Start, header: Array, kind: str, metric: str
+) -> Array:
+    before_spline = stages.settings.stage == "deformable"
+    pose, levels = start.pose, schedule.linear_levels(before_spline)
+    if before_spline:
+        # So that every optimizer begins its spline from the same place.
+        stages = stages.plain()
+    levels = customised(levels, stages.settings)
+    for level in _announced(
+        levels, stages.monitor, "Linear level", 0.2, 0.25 if before_spline else 0.95
+    ):
+        pose = stages.linear(pose, kind, level, metric)
+    keep = start.near_header and not beats_header(stages, pose, header, levels[-1], metric)
+    return header if keep else pose
 
 
 def _announced(

@@ -5,7 +5,7 @@ from adagradreg.numerics.volume import Volume
 
 class Pyramid:
     def __init__(self, finest: Volume, base_mm: float) -> None:
-        self.base_mm = base_mm
+        self.finest, self.base_mm = finest, base_mm
         self._levels = {base_mm: finest}
 
     def at(self, voxel_mm: float) -> Volume:

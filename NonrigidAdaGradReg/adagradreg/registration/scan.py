@@ -27,13 +27,15 @@ class Scan:
     However the same voxels are flipped or permuted in the file, the frame is the same.
     """
 
-    def __init__(self, image: sitk.Image, settings: Settings) -> None:
+    def __init__(
+        self, image: sitk.Image, settings: Settings, window: tuple[float, float] | None = None
+    ) -> None:
         self._image = image  # Owns the memory that `_voxels` looks at.
         self.grid = Grid.of(image)
         self._voxels, spacing_mm, self.frame_to_lps = _upright(image)
         self.lattice = Lattice.centred(np.zeros(3), spacing_mm, np.array(self._voxels.shape))
         self.intensities = Intensities.of(self._voxels)
-        self._window = self.intensities.window(settings.window_low, settings.window_high)
+        self._window = window or self.intensities.window(settings.window_low, settings.window_high)
         self._padding = Padding.find(self.intensities.is_blank(self._voxels))
         self._body = self.lattice.slices(self._body_box())
         self.body = self.lattice.part(self._body).box
@@ -66,7 +68,7 @@ class Scan:
         box = Box(*np.transpose(ends)).grown(self.lattice.spacing_mm * strides)
         return box.grown(_BODY_MARGIN * box.side_mm)
 
-    def volume(self, voxel_mm: float, device: torch.device, monitor: Monitor) -> Volume:
+    def volume(self, voxel_mm: float | Array, device: torch.device, monitor: Monitor) -> Volume:
         """Return the body, normalised and shrunk. Slabs keep a large scan out of float32."""
         source = self.lattice.part(self._body)
         lattice, (across, *within) = shrinking(source, voxel_mm, torch.empty(0, device=device))

@@ -1,9 +1,10 @@
 """The levels of a run, derived from the images, so that a mouse registers like a person."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from adagradreg.core.settings import Settings
 from adagradreg.registration.scan import Scan
 
 
@@ -12,7 +13,33 @@ class Level:
     voxel_mm: float
     knot_mm: float
     iterations: int
-    step_voxels: float
+    delta_share: float = 1
+    step: float | None = None
+    weight: float | None = None
+    """In place of the metric's own regularizer weight."""
+    aspect: tuple[float, ...] | None = None
+    """Stretches voxels and knots along each axis."""
+    blur_mm: float | None = None
+    """Smooth by this much, in place of shrinking."""
+    patience: int | None = None
+    """Stop after so many iterations without a new lowest loss, and go back to that one."""
+
+
+def customised(levels: list[Level], settings: Settings) -> list[Level]:
+    """Apply the per-level lists. They end at the finest level, and their first value repeats."""
+
+    def value(values: tuple[float, ...], number: int) -> float | None:
+        return values[max(0, len(values) - len(levels) + number)] if values else None
+
+    return [
+        replace(
+            level,
+            iterations=int(value(settings.iterations, number) or level.iterations),
+            step=value(settings.steps, number),
+            weight=value(settings.weights, number),
+        )
+        for number, level in enumerate(levels)
+    ]
 
 
 @dataclass(frozen=True)
@@ -38,8 +65,8 @@ _QUALITIES = {
     ),
 }
 _LINEAR_ITERATIONS = 20
-_LINEAR_STEP_VOXELS = 0.1
-_SPLINE_STEP_VOXELS = 0.3
+# The start is close already.
+_LINEAR_DELTA_SHARE = 0.6
 _LINEAR_BEFORE_SPLINE = (2.8,), 12
 _COARSE_FROM = 2
 _MAX_SIZE_RATIO = 2.5
@@ -66,14 +93,9 @@ class Schedule:
 
     def spline_levels(self) -> list[Level]:
         rows = _QUALITIES[self.quality].spline
-        levels = [
-            Level(voxel * self.base_mm, knot * self.base_mm, n, _SPLINE_STEP_VOXELS)
-            for voxel, knot, n in rows
-        ]
+        levels = [Level(voxel * self.base_mm, knot * self.base_mm, n) for voxel, knot, n in rows]
         while self.side_mm / (top := levels[0]).voxel_mm > _MOST_VOXELS_ACROSS_AT_TOP:
-            levels.insert(
-                0, Level(2 * top.voxel_mm, 2 * top.knot_mm, top.iterations, top.step_voxels)
-            )
+            levels.insert(0, Level(2 * top.voxel_mm, 2 * top.knot_mm, top.iterations))
         return self._large_enough(levels)
 
     def linear_levels(self, before_spline: bool) -> list[Level]:
@@ -83,10 +105,11 @@ class Schedule:
         # However small the scan, the first level must have enough voxels to fix twelve numbers.
         largest_mm = max(self.side_mm / _FEWEST_LINEAR_VOXELS_ACROSS, self.base_mm)
         sizes_mm = dict.fromkeys(min(size * self.base_mm, largest_mm) for size in sizes)
-        return [Level(mm, 0, iterations, _LINEAR_STEP_VOXELS) for mm in sizes_mm]
+        return [Level(mm, 0, iterations, _LINEAR_DELTA_SHARE) for mm in sizes_mm]
 
     def is_coarse(self, level: Level) -> bool:
-        return level.voxel_mm >= _COARSE_FROM * self.base_mm and level != self.spline_levels()[-1]
+        finest_mm = self.spline_levels()[-1].voxel_mm
+        return level.voxel_mm >= _COARSE_FROM * self.base_mm and level.voxel_mm > finest_mm
 
     def probe_level(self) -> Level:
         """Return the level on which to compare contrasts."""

@@ -1,6 +1,7 @@
 """The linear and the spline stage, level by level."""
 
-from dataclasses import dataclass, field
+import time
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from torch import Tensor
@@ -14,7 +15,9 @@ from adagradreg.core.settings import Settings
 from adagradreg.numerics import spline
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.numerics.linear import LinearModel
-from adagradreg.numerics.objective import Objective
+from adagradreg.numerics.objective import Objective, Penalty
+from adagradreg.numerics.problem import Problem
+from adagradreg.numerics.regularizers.airlab import NormalisedDiffusion
 from adagradreg.numerics.volume import Volume
 from adagradreg.registration.descent import descend
 from adagradreg.registration.pyramid import Pyramid
@@ -40,6 +43,14 @@ class Stages:
     settings: Settings
     monitor: Monitor
     history: list[LevelRecord] = field(default_factory=list)
+    unit_mm: Tensor | None = None
+    """Half the fixed image's extent, if steps and weights are in AboArab's units."""
+    intensity_range: float = 1.0
+    """The stored values that 0 to 1 stands for, in a paper's recipe."""
+
+    def plain(self) -> "Stages":
+        """Return these stages with the default optimizer, for work that all methods share."""
+        return replace(self, settings=Settings(stage=self.settings.stage), unit_mm=None)
 
     def linear(self, start: Array, kind: str, level: Level, metric: str) -> Array:
         """Return the pose after one level of rigid or affine descent."""
@@ -71,33 +82,85 @@ class Stages:
         self, start: Alignment, level: Level, metric: str
     ) -> tuple[Objective, Lattice, Tensor]:
         """Return a level's objective, its knots, and the coefficients that continue `start`."""
-        fixed = self.fixed.at(level.voxel_mm)
+        fixed, moving = self._volumes(level)
         region = fixed.lattice.box
-        knots = spline.knots_over(region, np.full(3, level.knot_mm))
+        knots = spline.knots_over(region, level.knot_mm * np.array(level.aspect or (1, 1, 1)))
         if start.knots is None or start.coefficients is None:
             coefficients = fixed.values.new_zeros(3, *knots.shape)
         else:
             coefficients = spline.refitted(start.coefficients, start.knots, knots)
-        dense = level.voxel_mm > _DENSE_FROM_BASE_VOXELS * self.moving.base_mm
         metric_type = catalog.METRICS[metric].load()
-        regularizer = catalog.REGULARIZERS[self.settings.regularizer].load()
+        weight = metric_type.regularizer_weight if level.weight is None else level.weight
         objective = Objective(
             spline.SplineModel(knots, fixed.lattice, fixed.values),
             metric_type,
             fixed,
-            (self.moving.dense_at if dense else self.moving.at)(level.voxel_mm),
+            moving,
             start.pose,
-            [regularizer(knots, region, self.settings.stiffness * metric_type.regularizer_weight)],
+            [self._regularizer(knots, region, level, self.settings.stiffness * weight)]
+            if weight
+            else [],
             follow_overlap=fixed.values.numel() < _FOLLOW_OVERLAP_VOXELS,
         )
         return objective, knots, coefficients
 
+    def _volumes(self, level: Level) -> tuple[Volume, Volume]:
+        fixed, moving = self.fixed.finest, self.moving.finest
+        if level.blur_mm is not None:
+            return fixed.blurred(level.blur_mm), moving.blurred(level.blur_mm)
+        if level.aspect is not None:
+            voxel_mm = level.voxel_mm * np.array(level.aspect)
+            return fixed.shrunk(voxel_mm), moving.shrunk(voxel_mm)
+        dense = level.voxel_mm > _DENSE_FROM_BASE_VOXELS * self.moving.base_mm
+        return self.fixed.at(level.voxel_mm), (self.moving.dense_at if dense else self.moving.at)(
+            level.voxel_mm
+        )
+
+    def _regularizer(self, knots: Lattice, region: Box, level: Level, weight: float) -> Penalty:
+        if (
+            self.unit_mm is not None
+            and level.weight is not None
+            and self.settings.regularizer == "diffusion"
+        ):
+            voxel_mm = level.voxel_mm * np.array(level.aspect)
+            return NormalisedDiffusion(knots, region, weight, voxel_mm, self.unit_mm)
+        regularizer: Penalty = catalog.REGULARIZERS[self.settings.regularizer].load()(
+            knots, region, weight
+        )
+        return regularizer
+
     def _descend(
         self, objective: Objective, parameters: Tensor, level: Level, stage: str, metric: str
     ) -> None:
-        losses = descend(objective, parameters, level, self.settings, self.monitor)
-        knot_mm = level.knot_mm if stage == "deformable" else None
-        self.history.append(LevelRecord(stage, metric, level.voxel_mm, knot_mm, tuple(losses)))
+        began, settings = time.perf_counter(), self.settings
+        unit_mm = self.unit_mm if stage == "deformable" and level.step is not None else None
+        # The papers' steps and sigmoid are for the gradient as it comes; Qiao's, in stored units.
+        scale = None if unit_mm is None else 1.0
+        if (settings.recipe, settings.optimizer) == ("qiao2014", "asgd"):
+            scale = self.intensity_range**2 if metric == "msd" else 1.0
+        problem = Problem(
+            objective, settings.samples, settings.seed + len(self.history), scale, unit_mm
+        )
+        if unit_mm is not None:
+            parameters /= unit_mm
+        descent = descend(problem, parameters, level, settings, self.monitor)
+        if unit_mm is not None:
+            parameters *= unit_mm
+        self.history.append(
+            LevelRecord(
+                stage=stage,
+                metric=metric,
+                voxel_mm=level.voxel_mm,
+                knot_mm=level.knot_mm if stage == "deformable" else None,
+                parameters=parameters.numel(),
+                losses=tuple(descent.losses),
+                gains=tuple(descent.gains),
+                similarity=float(problem.current.similarity),
+                regularizer=float(problem.current.penalty),
+                seconds=time.perf_counter() - began,
+                estimation_seconds=descent.estimation_seconds,
+            )
+        )
 
 
 def shared_region(fixed: Volume, moving: Volume, pose: Array) -> Box:

@@ -9,7 +9,8 @@ from adagradreg.core.errors import InputError
 from adagradreg.core.settings import DEFAULTS, Settings, check_names
 from adagradreg.core.text import read_text
 
-BUNDLED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
+_ORDER = ("general", "lung", "aboarab2021", "qiao2014")
+BUNDLED = {name: Path(__file__).with_name(f"{name}.toml") for name in _ORDER}
 
 
 def resolve(**overrides: Any) -> Settings:

@@ -14,6 +14,8 @@ class Metric(ABC):
 
     regularizer_weight: ClassVar[float]
     """The weight of the regularizer that balances this loss, at stiffness 1."""
+    is_pointwise: ClassVar[bool] = False
+    """It needs no neighbours, and so can run on scattered samples."""
 
     def __init__(self, fixed: Tensor) -> None:
         self.fixed = fixed

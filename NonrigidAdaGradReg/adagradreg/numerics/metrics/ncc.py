@@ -11,6 +11,7 @@ class GlobalCorrelation(Metric):
     """Minus the correlation."""
 
     regularizer_weight = 0.01
+    is_pointwise = True
 
     def set_weight(self, weight: Tensor) -> None:
         super().set_weight(weight)

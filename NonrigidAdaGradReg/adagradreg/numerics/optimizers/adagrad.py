@@ -3,21 +3,16 @@
 import torch
 from torch import Tensor
 
-from adagradreg.numerics.optimizers.base import LossAndGradient
+from adagradreg.numerics.optimizers.base import Optimizer
 
-# Outside the root, as in torch.optim, and far below the gradients of a registration.
-EPSILON = 1e-20
+# Outside the root, as in torch.optim. Under it, as the paper prints, it would swamp the gradient.
+EPSILON = 1e-10
 
 
-class AdaGrad:
-    def __init__(self, parameters: Tensor, step_mm: float, momentum: float) -> None:
-        self._step_mm, self._momentum = step_mm, momentum
-        self._squares = torch.zeros_like(parameters)
-        self._velocity = torch.zeros_like(parameters)
+class AdaGrad(Optimizer):
+    def prepare(self, parameters: Tensor) -> None:
+        self._squares, self._velocity = torch.zeros_like(parameters), torch.zeros_like(parameters)
 
-    def step(self, parameters: Tensor, objective: LossAndGradient) -> Tensor:
-        loss, gradient = objective(parameters)
-        self._squares.addcmul_(gradient, gradient)
-        self._velocity.mul_(self._momentum).addcdiv_(gradient, self._squares.sqrt().add_(EPSILON))
-        parameters.sub_(self._velocity, alpha=self._step_mm)
-        return loss
+    def direction(self, gradient: Tensor, parameters: Tensor) -> Tensor:
+        root = self._squares.addcmul_(gradient, gradient).sqrt().add_(EPSILON)
+        return self._velocity.mul_(self.settings.momentum).addcdiv_(gradient, root)
