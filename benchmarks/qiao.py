@@ -2,15 +2,18 @@
 
 import statistics
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
 import adagradreg
+from adagradreg.api.result import pair_sources
 from adagradreg.core.comparison import COLOURS, Run
 from adagradreg.core.progress import Monitor
 from adagradreg.core.settings import Settings
+from adagradreg.core.tre import Tre
 from adagradreg.numerics import spline
 from adagradreg.numerics.metrics.mi import MutualInformation
 from adagradreg.numerics.objective import Objective
@@ -45,7 +48,7 @@ def section(pictures: Path) -> str:
         [
             metric,
             *(
-                f"{np.median(_errors(runs[metric][e])):.2f} ({p:.2f})"
+                f"{_median(runs[metric][e])} ({p:.2f})"
                 for e, p in zip(ESTIMATORS, paper, strict=True)
             ),
         ]
@@ -56,7 +59,7 @@ def section(pictures: Path) -> str:
             f"{metric}, delta {SMALL_DELTA}",
             "",
             "",
-            *(f"{np.median(_errors(r)):.2f}" for r in found.values()),
+            *(_median(r) for r in found.values()),
         ]
         for metric, found in gentler.items()
     ]
@@ -81,6 +84,7 @@ def section(pictures: Path) -> str:
             claims(_claims(runs, times)),
             "### Table 1: median TRE in mm over all landmarks, with the paper's in brackets",
             table(["metric", *ESTIMATORS], rows),
+            "A run that diverges ends with an error; here its landmarks count as a metre off. Samples on a lattice are noisier than independent ones, and `am` makes no allowance for noise, so its failure here may say more about our sampling than about the paper's.",
             "### Figures 2, 3, 5 and 6",
             f"![Each landmark's error, less that with the original estimator]({pictures.name}/qiao-2.png)",
             f"![Seconds spent on estimation and on descent]({pictures.name}/qiao-3.png)",
@@ -103,15 +107,29 @@ def _compare(
     compared = adagradreg.compare(
         pairs, estimators=estimators, preset="qiao2014", device="cpu", **settings
     )
-    return {name: [run for run in compared.runs if run.method == name] for name in estimators}
+    runs = [run if run.tre else _as_lost(run, cases[run.case - 1]) for run in compared.runs]
+    return {name: [run for run in runs if run.method == name] for name in estimators}
+
+
+def _as_lost(run: Run, case: LandmarkCase) -> Run:
+    """Count a run that diverged as a metre off, so that medians do not leave it out."""
+    pairs = pair_sources(case.fixed_lps, case.moving_lps)
+    return replace(run, tre=Tre.of(pairs, pairs.moving_lps + np.array([1000, 0, 0])))
 
 
 def _errors(runs: list[Run]) -> np.ndarray:
     return np.concatenate([run.tre.after.distances for run in runs])
 
 
+def _median(runs: list[Run]) -> str:
+    lost = sum(bool(run.error) for run in runs)
+    return f"{np.median(_errors(runs)):.2f}" + (f", {lost} diverged" if lost else "")
+
+
 def _values_of_a(runs: list[Run], level: int) -> np.ndarray:
-    return np.array([(A + 1) * run.levels[level].gains[0] for run in runs])
+    return np.array(
+        [(A + 1) * run.levels[level].gains[0] if run.levels else np.nan for run in runs]
+    )
 
 
 def _claims(runs: Runs, times: dict[int, dict[str, float]]) -> list[tuple[str, bool, str]]:
@@ -125,7 +143,7 @@ def _claims(runs: Runs, times: dict[int, dict[str, float]]) -> list[tuple[str, b
         claim = f"`{estimator}` is within {limit_mm} mm of the original, with every metric"
         found.append((claim, max(map(abs, gaps.values())) < limit_mm, evidence))
     ratios = {
-        estimator: np.median(
+        estimator: np.nanmedian(
             [
                 _values_of_a(r[estimator], n) / _values_of_a(r["original"], n)
                 for r in runs.values()
@@ -199,7 +217,13 @@ def _draw(pictures: Path, runs: Runs, times: dict[int, dict[str, float]]) -> Non
         for index, (name, own) in enumerate(found.items()):
             colour, places = COLOURS[index], np.arange(1, 4) + 0.2 * (index - 1.5)
             spent = np.mean(
-                [[(v.estimation_seconds, v.seconds) for v in run.levels] for run in own], axis=0
+                [
+                    [(v.estimation_seconds, v.seconds) for v in run.levels]
+                    for run in own
+                    if run.levels
+                ]
+                or np.zeros((1, 3, 2)),
+                axis=0,
             )
             seconds.bar(places, spent[:, 1], 0.2, color=colour, label=name)
             seconds.bar(

@@ -106,3 +106,8 @@ def test_each_optimizer_on_the_lung_with_the_most_motion(optimizer):
     transform = register(case, preset="lung", optimizer=optimizer).transform
     assert case.score(transform) <= 1.6
     assert count_folds(transform, 3) == 0
+
+
+def test_a_descent_that_runs_away_is_an_error_and_not_a_huge_spline(phantom):
+    with pytest.raises(adagradreg.RegistrationError, match="diverged"):
+        register(phantom, quality="fast", steps=[1e4])

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from adagradreg.core.errors import RegistrationError
 from adagradreg.core.geometry import Box
 from adagradreg.numerics import separable
 from adagradreg.numerics.lattice import Lattice
@@ -17,6 +18,11 @@ def extended(coefficients: Tensor, knots: Lattice, image: Box) -> tuple[Tensor, 
 
     ITK drops a spline to zero at its border and Slicer fades it out: with those rings they agree.
     """
+    if not float(coefficients.abs().max()) < image.extent_mm.max():
+        raise RegistrationError(
+            "The descent diverged, and moved points by more than the image's size; "
+            "lower delta or the steps, or raise the stiffness."
+        )
     matrices, added_before = [], []
     for axis, (count, first_mm, spacing_mm) in enumerate(
         zip(knots.shape, knots.first_mm, knots.spacing_mm, strict=True)

@@ -69,9 +69,8 @@ class Stages:
         fixed, moving = self.fixed.at(level.voxel_mm), self.moving.dense_at(level.voxel_mm)
         model = LinearModel(kind, fixed.lattice, fixed.values)
         follow = fixed.values.numel() < _FOLLOW_OVERLAP_VOXELS
-        return Objective(
-            model, catalog.METRICS[metric].load(), fixed, moving, pose, (), follow
-        ), model
+        metric_type = catalog.METRICS[metric].load()
+        return Objective(model, metric_type, fixed, moving, pose, (), follow), model
 
     def spline(self, start: Alignment, level: Level, metric: str) -> Alignment:
         objective, knots, coefficients = self.spline_objective(start, level, metric)
@@ -112,9 +111,8 @@ class Stages:
             voxel_mm = level.voxel_mm * np.array(level.aspect)
             return fixed.shrunk(voxel_mm), moving.shrunk(voxel_mm)
         dense = level.voxel_mm > _DENSE_FROM_BASE_VOXELS * self.moving.base_mm
-        return self.fixed.at(level.voxel_mm), (self.moving.dense_at if dense else self.moving.at)(
-            level.voxel_mm
-        )
+        moving_at = self.moving.dense_at if dense else self.moving.at
+        return self.fixed.at(level.voxel_mm), moving_at(level.voxel_mm)
 
     def _regularizer(self, knots: Lattice, region: Box, level: Level, weight: float) -> Penalty:
         if (

@@ -12,8 +12,6 @@ from adagradreg.numerics.metrics.base import Metric
 
 BINS, NARROW_BINS = 32, 128
 _TINY = 1e-12
-# Sums of integers do not depend on their order, which on a GPU varies from run to run.
-_FIXED_POINT = 2.0**32
 
 
 class MutualInformation(Metric):
@@ -39,7 +37,8 @@ class MutualInformation(Metric):
     def __call__(self, warped: Tensor) -> tuple[Tensor, Tensor]:
         position = warped.flatten().clamp(0, 1).mul_(NARROW_BINS - 1)
         lower = position.long().clamp_(0, NARROW_BINS - 2)
-        mass = self.weight.flatten() * _FIXED_POINT
+        # In fixed point: sums of integers do not depend on their order, which varies on a GPU.
+        mass = self.weight.flatten() * 2.0 ** (62 - len(position).bit_length())
         upper_mass = position.sub_(lower).mul_(mass).long()
         cells = lower.add_(self._rows)
         counts = cells.new_zeros(2, NARROW_BINS**2)
@@ -57,7 +56,8 @@ class MutualInformation(Metric):
         )
         score, by_marginals, by_joint = self._score(of_fixed + of_moving, of_both)
         # The fixed marginal and the total do not change, so their terms drop out.
-        d_narrow = self._window @ (by_marginals * logs[1] + by_joint * logs[2]) @ self._window.T
+        d_moving, d_both = (logs[n] - _TINY / (parts[n] + _TINY) for n in (1, 2))
+        d_narrow = self._window @ (by_marginals * d_moving + by_joint * d_both) @ self._window.T
         slopes = (d_narrow.roll(-1, 1) - d_narrow).flatten() * (NARROW_BINS - 1)
         return -score, slopes.index_select(0, cells).view_as(warped).mul_(self.share)
 
