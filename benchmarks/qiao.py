@@ -172,7 +172,7 @@ def _estimation_times(case: LandmarkCase) -> dict[int, dict[str, float]]:
     scans = [Scan(image, Settings()) for image in (case.fixed, case.moving)]
     fixed, moving = (scan.volume(0, torch.device("cpu"), Monitor()) for scan in scans)
     pose, box, times = (
-        np.linalg.inv(scans[1].frame_to_lps) @ scans[0].frame_to_lps,
+        scans[0].header_to(scans[1]),
         fixed.lattice.box,
         {},
     )

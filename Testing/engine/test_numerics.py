@@ -40,7 +40,8 @@ def objective_for(model_name, metric, regularizer, like):
 
     if model_name == "spline":
         model, start = spline.SplineModel(KNOTS, POINTS, like), noise(5, 3, *KNOTS.shape)
-        penalties = [catalog.REGULARIZERS[regularizer].load()(KNOTS, POINTS.box, 0.1)]
+        kinds = [catalog.REGULARIZERS[regularizer].load()] if regularizer else []
+        penalties = [kind(KNOTS, POINTS.box, 0.1) for kind in kinds]
     else:
         model, penalties = LinearModel(model_name, POINTS, like), []
         start = noise(5, *model.at_rest().shape)

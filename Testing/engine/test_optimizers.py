@@ -141,7 +141,8 @@ def test_jacobian_norms_equal_those_of_the_dense_matrices(model):
 
 
 def sampled_problem(samples, seed=0):
-    objective, start = objective_for("spline", "msd", "tv", DOUBLE)
+    # No regularizer, whose gradient sampling would leave exact.
+    objective, start = objective_for("spline", "msd", None, DOUBLE)
     return Problem(objective, samples, seed, scale=1.0), start
 
 
@@ -153,7 +154,8 @@ def test_samples_are_fresh_seeded_and_average_to_the_exact_gradient():
     many, (problem, start) = gradients(0, 300), sampled_problem(0)
     exact = problem.exact_gradient(start)
     assert (many[0] - exact).norm() > 0.2 * exact.norm()
-    assert (many.mean(dim=0) - exact).norm() < 0.06 * exact.norm()
+    standard_error = many.std(dim=0).norm() / len(many) ** 0.5
+    assert (many.mean(dim=0) - exact).norm() < 1.3 * standard_error
     assert torch.equal(gradients(0, 2), many[:2])
     assert not torch.equal(gradients(1, 1)[0], many[0])
 

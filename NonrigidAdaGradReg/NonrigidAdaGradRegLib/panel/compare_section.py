@@ -18,6 +18,7 @@ class CompareSection:
     def __init__(self, ui: Any, binder: Binder, is_ready: Callable[[], bool]) -> None:
         self._ui, self._binder, self._is_ready = ui, binder, is_ready
         self._cells = Cells(ui.comparisonTable)
+        ui.comparisonTable.horizontalHeader().setSectionResizeMode(qt.QHeaderView.ResizeToContents)
         self.latest: Comparison | None = None
         self._titles = {
             "optimizers": _("Compare optimizers"),

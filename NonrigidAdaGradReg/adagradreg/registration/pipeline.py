@@ -54,7 +54,7 @@ def run(
         )
 
     with step("start", 0.05, "Finding the starting position"):
-        header = np.linalg.inv(moving.frame_to_lps) @ fixed.frame_to_lps
+        header = fixed.header_to(moving)
         start = find_start(fixed_base, moving_base, header, settings.stage != "rigid")
         fixed_base = fixed_base.cropped(shared_region(fixed_base, moving_base, start.pose))
 

@@ -33,12 +33,18 @@ class Scan:
         self._image = image  # Owns the memory that `_voxels` looks at.
         self.grid = Grid.of(image)
         self._voxels, spacing_mm, self.frame_to_lps = _upright(image)
+        # A descent amplifies the last digits, in which Slicer and a file's reader can differ.
+        spacing_mm = np.array([float(f"{mm:.9g}") for mm in spacing_mm])
         self.lattice = Lattice.centred(np.zeros(3), spacing_mm, np.array(self._voxels.shape))
         self.intensities = Intensities.of(self._voxels)
         self._window = window or self.intensities.window(settings.window_low, settings.window_high)
         self._padding = Padding.find(self.intensities.is_blank(self._voxels))
         self._body = self.lattice.slices(self._body_box())
         self.body = self.lattice.part(self._body).box
+
+    def header_to(self, other: "Scan") -> Array:
+        """Return the pose from this frame to the other's, as the headers have it; rounded too."""
+        return np.asarray((np.linalg.inv(other.frame_to_lps) @ self.frame_to_lps).round(9) + 0.0)
 
     def _normalised(self, voxels: Array) -> Tensor:
         low, high = self._window
