@@ -8,7 +8,12 @@ from typing import Any
 import numba
 import torch
 
-_OPTIONS: dict[str, Any] = {"fastmath": True, "nogil": True, "error_model": "numpy"}
+# No reordering or fusing: a kernel would round differently fresh than when read from the cache.
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"nnan", "ninf", "nsz"},
+    "nogil": True,
+    "error_model": "numpy",
+}
 # numba's fallback thread pool aborts the process if two threads enter it at once.
 _LOCK = threading.Lock()
 
