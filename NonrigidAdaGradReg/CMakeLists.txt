@@ -4,13 +4,18 @@ set(MODULE_NAME NonrigidAdaGradReg)
 set(MODULE_PYTHON_SCRIPTS
   ${MODULE_NAME}.py
   NonrigidAdaGradRegLib/__init__.py
+  NonrigidAdaGradRegLib/carrying.py
+  NonrigidAdaGradRegLib/checking.py
   NonrigidAdaGradRegLib/comparing.py
   NonrigidAdaGradRegLib/demo.py
+  NonrigidAdaGradRegLib/exporting.py
+  NonrigidAdaGradRegLib/findings.py
   NonrigidAdaGradRegLib/installation.py
   NonrigidAdaGradRegLib/job.py
   NonrigidAdaGradRegLib/landmarks.py
   NonrigidAdaGradRegLib/live_tre.py
   NonrigidAdaGradRegLib/logic.py
+  NonrigidAdaGradRegLib/maps.py
   NonrigidAdaGradRegLib/overlay.py
   NonrigidAdaGradRegLib/panel/__init__.py
   NonrigidAdaGradRegLib/panel/binding.py
@@ -19,14 +24,19 @@ set(MODULE_PYTHON_SCRIPTS
   NonrigidAdaGradRegLib/panel/installation_section.py
   NonrigidAdaGradRegLib/panel/main.py
   NonrigidAdaGradRegLib/panel/pair_editor.py
+  NonrigidAdaGradRegLib/panel/region_picker.py
   NonrigidAdaGradRegLib/panel/settings_form.py
   NonrigidAdaGradRegLib/panel/tre_section.py
+  NonrigidAdaGradRegLib/panel/use_section.py
+  NonrigidAdaGradRegLib/panel/verdict_section.py
   NonrigidAdaGradRegLib/panel/view_buttons.py
   NonrigidAdaGradRegLib/parameters.py
   NonrigidAdaGradRegLib/plots.py
+  NonrigidAdaGradRegLib/regions.py
   NonrigidAdaGradRegLib/registration.py
   NonrigidAdaGradRegLib/run_worker.py
   NonrigidAdaGradRegLib/session.py
+  NonrigidAdaGradRegLib/sources.py
   NonrigidAdaGradRegLib/tables.py
   NonrigidAdaGradRegLib/transforms.py
   NonrigidAdaGradRegLib/views.py
@@ -35,6 +45,9 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/__init__.py
   adagradreg/__main__.py
   adagradreg/api/__init__.py
+  adagradreg/api/carrying.py
+  adagradreg/api/checking.py
+  adagradreg/api/inputs.py
   adagradreg/api/register.py
   adagradreg/api/result.py
   adagradreg/api/warm_up.py
@@ -43,38 +56,52 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/cli/commands.py
   adagradreg/core/__init__.py
   adagradreg/core/catalog.py
+  adagradreg/core/colours.py
   adagradreg/core/comparison.py
   adagradreg/core/errors.py
+  adagradreg/core/evidence.py
   adagradreg/core/geometry.py
+  adagradreg/core/guidance.py
   adagradreg/core/intensities.py
   adagradreg/core/landmarks.py
   adagradreg/core/linear_motion.py
   adagradreg/core/messages.py
+  adagradreg/core/names.py
   adagradreg/core/pair_memory.py
+  adagradreg/core/parcels.py
   adagradreg/core/presets/__init__.py
   adagradreg/core/progress.py
   adagradreg/core/record.py
   adagradreg/core/settings.py
+  adagradreg/core/structures.py
+  adagradreg/core/suspects.py
   adagradreg/core/text.py
   adagradreg/core/threads.py
   adagradreg/core/transforms.py
   adagradreg/core/tre.py
+  adagradreg/core/verdict.py
   adagradreg/files/__init__.py
   adagradreg/files/dicom.py
   adagradreg/files/folders.py
   adagradreg/files/images.py
   adagradreg/files/landmarks.py
   adagradreg/files/markups_json.py
+  adagradreg/files/metadata.py
+  adagradreg/files/models.py
   adagradreg/files/nifti.py
   adagradreg/files/point_table.py
   adagradreg/files/result_folder.py
+  adagradreg/files/structures.py
   adagradreg/files/table.py
+  adagradreg/files/transforms.py
   adagradreg/numerics/__init__.py
+  adagradreg/numerics/deformation.py
   adagradreg/numerics/device.py
   adagradreg/numerics/kernels/__init__.py
   adagradreg/numerics/kernels/banded.py
   adagradreg/numerics/kernels/launch.py
   adagradreg/numerics/kernels/sampler.py
+  adagradreg/numerics/kernels/scattered.py
   adagradreg/numerics/lattice.py
   adagradreg/numerics/linear.py
   adagradreg/numerics/metrics/__init__.py
@@ -97,6 +124,7 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/numerics/optimizers/lbfgs.py
   adagradreg/numerics/optimizers/rangerqh.py
   adagradreg/numerics/optimizers/sgd.py
+  adagradreg/numerics/pins.py
   adagradreg/numerics/problem.py
   adagradreg/numerics/regularizers/__init__.py
   adagradreg/numerics/regularizers/airlab.py
@@ -104,19 +132,33 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/numerics/regularizers/diffusion.py
   adagradreg/numerics/regularizers/tv.py
   adagradreg/numerics/sampler.py
+  adagradreg/numerics/scattered.py
   adagradreg/numerics/separable.py
   adagradreg/numerics/spline.py
   adagradreg/numerics/volume.py
+  adagradreg/quality/__init__.py
+  adagradreg/quality/change.py
+  adagradreg/quality/doubt.py
+  adagradreg/quality/inspection.py
+  adagradreg/quality/likeness.py
+  adagradreg/quality/structures.py
   adagradreg/registration/__init__.py
+  adagradreg/registration/adoption.py
   adagradreg/registration/contrast.py
   adagradreg/registration/descent.py
   adagradreg/registration/extension.py
+  adagradreg/registration/fields.py
   adagradreg/registration/header.py
+  adagradreg/registration/inverse.py
+  adagradreg/registration/mapping.py
   adagradreg/registration/matching.py
   adagradreg/registration/padding.py
+  adagradreg/registration/pair.py
   adagradreg/registration/papers.py
+  adagradreg/registration/pinning.py
   adagradreg/registration/pipeline.py
   adagradreg/registration/pyramid.py
+  adagradreg/registration/rigid_pair.py
   adagradreg/registration/scan.py
   adagradreg/registration/schedule.py
   adagradreg/registration/shift_search.py
@@ -125,13 +167,18 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/registration/unfolding.py
   adagradreg/registration/warping.py
   adagradreg/report/__init__.py
+  adagradreg/report/blends.py
+  adagradreg/report/charts.py
   adagradreg/report/comparison.py
   adagradreg/report/overlay.py
+  adagradreg/report/page.py
+  adagradreg/report/planes.py
   adagradreg/studies/__init__.py
   adagradreg/studies/compare.py
   adagradreg/studies/demo.py
   adagradreg/studies/phantom.py
-  adagradreg/worker.py
+  adagradreg/worker/__init__.py
+  adagradreg/worker/answers.py
   )
 
 set(MODULE_PYTHON_RESOURCES
@@ -141,6 +188,9 @@ set(MODULE_PYTHON_RESOURCES
   adagradreg/core/presets/general.toml
   adagradreg/core/presets/lung.toml
   adagradreg/core/presets/qiao2014.toml
+  adagradreg/report/base.html
+  adagradreg/report/page.html
+  adagradreg/report/parts.html
   )
 
 slicerMacroBuildScriptedModule(

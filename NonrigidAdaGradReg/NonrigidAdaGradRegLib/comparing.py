@@ -1,6 +1,6 @@
 """Comparing methods on one pair of nodes, and adopting one of them as the result."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from slicer.i18n import tr as _
@@ -8,10 +8,8 @@ from slicer.i18n import tr as _
 from adagradreg.core import comparison
 from adagradreg.core.comparison import Run
 from adagradreg.core.errors import InputError, RegistrationError
-from adagradreg.core.messages import Message
 from adagradreg.core.pair_memory import PairMemory
 from adagradreg.core.progress import Progress
-from adagradreg.core.record import record_from
 from NonrigidAdaGradRegLib import landmarks, tables, volumes
 from NonrigidAdaGradRegLib.job import Request, Steps
 from NonrigidAdaGradRegLib.registration import (
@@ -23,9 +21,10 @@ from NonrigidAdaGradRegLib.registration import (
     for_worker,
     obstacle,
     read_pair,
+    transform_for,
 )
 from NonrigidAdaGradRegLib.session import Session
-from NonrigidAdaGradRegLib.transforms import make_transform
+from NonrigidAdaGradRegLib.transforms import moving_space
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Comparison:
     runs: list[Run]
     table: Any
     inputs: Inputs
-    answers: dict[str, Message]
+    answers: dict[str, dict[str, Any]]
     """The worker's transform for each method. They are not saved with the scene."""
 
 
@@ -50,7 +49,7 @@ def comparison_steps(
 def _compare(
     session: Session, inputs: Inputs, methods: dict[str, dict[str, Any]], show: bool
 ) -> Steps[Comparison]:
-    grids, arrays = yield from read_pair(session, inputs)
+    values = yield from read_pair(session, inputs, inputs.sources.initial)
     runs, answers = [], {}
     for number, (method, settings) in enumerate(methods.items()):
 
@@ -59,7 +58,7 @@ def _compare(
 
         try:
             answer = yield Request(
-                "register", grids | {"settings": settings, "warp": False}, arrays, overall
+                "register", values | {"settings": settings, "warp": False}, overall
             )
         except RegistrationError as error:
             runs.append(Run(1, method, error=str(error)))
@@ -68,8 +67,9 @@ def _compare(
         if lists := inputs.present_lists():
             # With the panel's memory of the pairs, so that both tables agree.
             memory = session.live_tre.memory_for(*lists) if show else PairMemory()
-            tre = landmarks.assess(*lists, make_transform(answer), memory).tre
-        runs.append(Run(1, method, record_from(answer.values["record"]), tre))
+            transform, initial = transform_for(answer), inputs.sources.initial
+            tre = landmarks.assess(*lists, transform, memory, initial).tre
+        runs.append(Run(1, method, answer["record"], tre))
     if not answers:
         raise RegistrationError(runs[0].error)
     return Comparison(runs, tables.add_comparison_table(runs), inputs, answers)
@@ -88,15 +88,16 @@ def adoption_steps(
     return _adopt(session, compared.inputs, compared.answers[method], outputs)
 
 
-def _adopt(session: Session, inputs: Inputs, answer: Message, outputs: Outputs) -> Steps[Outcome]:
+def _adopt(
+    session: Session, inputs: Inputs, answer: dict[str, Any], outputs: Outputs
+) -> Steps[Outcome]:
     if outputs.volume:
-        moving, grid = yield from volumes.as_seen(inputs.moving)
-        if grid != record_from(answer.values["record"]).moving_grid:
+        space, record = moving_space(inputs.moving, inputs.sources.initial), answer["record"]
+        moving = yield from volumes.Placed.of(inputs.moving, space).read()
+        if moving.grid != record.moving_grid:
             raise InputError(
                 _("The moving volume has been moved since the comparison; compare again.")
             )
-        warped = yield Request(
-            "warp", answer.values | {"moving": asdict(grid)}, answer.arrays | {"moving": moving}
-        )
-        answer = replace(answer, arrays=answer.arrays | warped.arrays)
+        values = {"motion": answer["motion"], "record": record, "moving": moving}
+        answer = answer | (yield Request("warp", values))
     return add_to_scene(session, inputs, outputs, answer)

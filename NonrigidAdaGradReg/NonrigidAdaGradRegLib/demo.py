@@ -5,9 +5,6 @@ from typing import Any, NamedTuple
 
 from slicer.i18n import tr as _
 
-from adagradreg.core.geometry import Grid
-from adagradreg.core.landmarks import Landmarks
-from adagradreg.core.record import with_tuples
 from NonrigidAdaGradRegLib import landmarks, views, volumes
 from NonrigidAdaGradRegLib.job import Job, Request, Steps
 from NonrigidAdaGradRegLib.parameters import Role
@@ -31,13 +28,11 @@ def start_demo(
 
 def _steps(session: Session) -> Steps[DemoNodes]:
     answer = yield Request("phantom")
-    grid, names = Grid(**with_tuples(answer.values["grid"])), tuple(answer.values["names"])
-    fixed_lps, moving_lps = answer.arrays["points_lps"]
     nodes = DemoNodes(
-        volumes.add_volume(_("Inhale"), answer.arrays["fixed"], grid),
-        volumes.add_volume(_("Exhale"), answer.arrays["moving"], grid),
-        landmarks.add_list(_("Inhale landmarks"), Landmarks(fixed_lps, names)),
-        landmarks.add_list(_("Exhale landmarks"), Landmarks(moving_lps, names)),
+        volumes.add_volume(_("Inhale"), answer["fixed"]),
+        volumes.add_volume(_("Exhale"), answer["moving"]),
+        landmarks.add_list(_("Inhale landmarks"), answer["fixed_landmarks"]),
+        landmarks.add_list(_("Exhale landmarks"), answer["moving_landmarks"]),
     )
     for volume in nodes[:2]:
         volume.GetDisplayNode().AutoWindowLevelOff()

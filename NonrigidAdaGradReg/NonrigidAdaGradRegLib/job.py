@@ -20,7 +20,6 @@ T = TypeVar("T")
 class Request:
     kind: str
     values: dict[str, Any] = field(default_factory=dict)
-    arrays: dict[str, Any] = field(default_factory=dict)
     overall: Callable[[Progress], Progress] = lambda progress: progress
     """Places the request's progress within the job's."""
 
@@ -48,7 +47,7 @@ class Job(slicer.util.VTKObservationMixin, Generic[T]):
         self._worker, self._steps, self._needs = worker, steps, needs
         self._progress, self._done = progress, done
         self._request: int | None = None
-        self._answer: Message | Exception | None = None
+        self._answer: dict[str, Any] | Exception | None = None
         self._overall = Request("").overall
         self._stepping = False
         scene = slicer.mrmlScene
@@ -98,7 +97,7 @@ class Job(slicer.util.VTKObservationMixin, Generic[T]):
             self._stepping = False
         if isinstance(item, Request):
             self._overall = item.overall
-            number = self._worker.request(item.kind, item.values, item.arrays, self._receive)
+            number = self._worker.request(item.kind, item.values, self._receive)
             # A worker that cannot even start has answered already.
             self._request = number if self._answer is None else None
         else:
@@ -107,10 +106,11 @@ class Job(slicer.util.VTKObservationMixin, Generic[T]):
 
     def _receive(self, message: Message) -> None:
         if message.kind == "progress":
-            self._report(self._overall(Progress(**message.values)))
+            self._report(self._overall(message.values["progress"]))
         else:
             self._request = None
-            self._answer = _error_of(**message.values) if message.kind == "error" else message
+            values = message.values
+            self._answer = _error_of(**values) if message.kind == "error" else values
             self._schedule()
 
     def _report(self, progress: Progress) -> None:
@@ -125,9 +125,7 @@ class Job(slicer.util.VTKObservationMixin, Generic[T]):
 
     def _node_removed(self, *_event: object) -> None:
         if not all(slicer.mrmlScene.IsNodePresent(node) for node in self._needs):
-            self._finish(
-                Cancelled(_("An input volume was deleted, so the registration was stopped."))
-            )
+            self._finish(Cancelled(_("An input was deleted, so the work was stopped.")))
 
     def _finish(self, error: Exception | None) -> None:
         if not self.running:

@@ -12,7 +12,8 @@ from adagradreg.core.geometry import LPS_RAS_SIGNS
 from adagradreg.core.landmarks import Landmarks, Pairs, pair, pairs_of
 from adagradreg.core.pair_memory import PairMemory
 from adagradreg.core.tre import Tre
-from NonrigidAdaGradRegLib.transforms import between, is_under, map_points
+from NonrigidAdaGradRegLib.findings import guides_of
+from NonrigidAdaGradRegLib.transforms import between, map_points, moving_space
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ def read(node: Any, transform: Any = None) -> Landmarks:
         raise InputError(_("Landmarks must be two point lists; give both, or neither."))
     rows = range(node.GetNumberOfControlPoints())
     local_ras = np.array([tuple(node.GetNthControlPointPosition(n)) for n in rows]).reshape(-1, 3)
-    space = transform if is_under(node, transform) else None
+    space = moving_space(node, transform)
     points_lps = (
         map_points(between(node.GetParentTransformNode(), space), local_ras) * LPS_RAS_SIGNS
     )
@@ -46,9 +47,11 @@ def measure(fixed: Any, moving: Any, transform: Any) -> Tre:
     return _tre(pair(read(fixed), read(moving, transform)), transform)
 
 
-def assess(fixed: Any, moving: Any, transform: Any, memory: PairMemory) -> Assessment:
+def assess(
+    fixed: Any, moving: Any, transform: Any, memory: PairMemory, initial: Any = None
+) -> Assessment:
     """Pair whatever can be paired. Lists that are still being edited are no error."""
-    lists = read(fixed), read(moving, transform)
+    lists = read(fixed), read(moving, initial or transform)
     ids = [
         [node.GetNthControlPointID(n) for n in range(node.GetNumberOfControlPoints())]
         for node in (fixed, moving)
@@ -61,7 +64,7 @@ def assess(fixed: Any, moving: Any, transform: Any, memory: PairMemory) -> Asses
 def _tre(pairs: Pairs, transform: Any) -> Tre:
     # From the world into the node is the direction that is stored; the other is found by iteration.
     mapped_ras = map_points(between(None, transform), pairs.fixed_lps * LPS_RAS_SIGNS)
-    return Tre.of(pairs, mapped_ras * LPS_RAS_SIGNS)
+    return Tre.of(pairs, mapped_ras * LPS_RAS_SIGNS, guides_of(transform))
 
 
 def add_list(name: str, landmarks: Landmarks | None = None) -> Any:

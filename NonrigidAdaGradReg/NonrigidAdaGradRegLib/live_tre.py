@@ -1,4 +1,4 @@
-"""Keeps the TRE, its table and its overlay in step with the landmarks and the transform."""
+"""Keeps the TRE, its overlay and the verdict in step with the landmarks and the transform."""
 
 from collections.abc import Callable
 from dataclasses import asdict
@@ -8,17 +8,26 @@ import qt
 import slicer
 import vtk
 
+from adagradreg.core.errors import InputError
 from adagradreg.core.pair_memory import PairMemory
-from NonrigidAdaGradRegLib import landmarks, overlay, tables
+from adagradreg.core.settings import Settings
+from adagradreg.core.tre import Tre
+from adagradreg.core.verdict import REVIEW, Focus, Reason, Verdict
+from NonrigidAdaGradRegLib import findings, landmarks, overlay, regions, tables
 from NonrigidAdaGradRegLib.parameters import Parameters, Role
 
 _POINT_EVENTS = ("PointAddedEvent", "PointRemovedEvent", "PointModifiedEvent")
+_REGION_EVENTS = ("TransformModifiedEvent", "ImageDataModifiedEvent", "PointModifiedEvent")
+_TOLERANCES = ("tolerance", "dice_tolerance", "volume_tolerance")
 
 
 class LiveTre(slicer.util.VTKObservationMixin):
     def __init__(self, parameters: Parameters) -> None:
         super().__init__()
         self.assessment: landmarks.Assessment | None = None
+        self.findings: findings.Findings | None = None
+        self.verdict: Verdict | None = None
+        self._focus: tuple[findings.Findings, Focus | None] | None = None
         self.listeners: list[Callable[[], None]] = []
         self._parameters = parameters
         self._selected_id: str | None = None
@@ -45,9 +54,17 @@ class LiveTre(slicer.util.VTKObservationMixin):
         lists = [self._parameters.node(r) for r in (Role.FIXED_LANDMARKS, Role.MOVING_LANDMARKS)]
         return [*lists, self._parameters.judged_transform()]
 
+    def _volumes(self) -> list[Any]:
+        return [self._parameters.node(role) for role in (Role.FIXED_VOLUME, Role.MOVING_VOLUME)]
+
+    def _tolerances(self) -> dict[str, float]:
+        settings = self._parameters.settings()
+        return {name: settings[name] for name in _TOLERANCES}
+
     def _watch(self) -> None:
-        nodes = self._nodes()
-        watched = [*nodes, self._parameters.get("ShowErrors"), self._parameters.get("ShowBefore")]
+        parameters, nodes = self._parameters, self._nodes() + self._volumes()
+        looks = [parameters.get("ShowErrors"), parameters.get("ShowBefore")]
+        watched = [*nodes, *looks, parameters.region(Role.FOCUS), self._tolerances()]
         if watched == self._watched:
             return
         if watched[:2] != self._watched[:2]:
@@ -55,9 +72,20 @@ class LiveTre(slicer.util.VTKObservationMixin):
         self._watched = watched
         self.removeObservers()
         for node in set(filter(None, nodes)):
-            for name in ("TransformModifiedEvent", *_POINT_EVENTS):
-                if hasattr(node, name):
-                    self.addObserver(node, getattr(node, name), self._schedule)
+            self._observe(node, ("TransformModifiedEvent", *_POINT_EVENTS), self._schedule)
+        if focus := parameters.node(Role.FOCUS):
+            self._observe(focus, _REGION_EVENTS, self._refocus)
+            for event in (vtk.vtkCommand.ModifiedEvent, *regions.SEGMENT_EVENTS):
+                self.addObserver(focus, event, self._refocus)
+        self._refocus()
+
+    def _observe(self, node: Any, names: tuple[str, ...], observer: Callable[..., None]) -> None:
+        for name in names:
+            if hasattr(node, name):
+                self.addObserver(node, getattr(node, name), observer)
+
+    def _refocus(self, *_event: object) -> None:
+        self._focus = None
         self._schedule()
 
     def _schedule(self, *_event: object) -> None:
@@ -79,8 +107,21 @@ class LiveTre(slicer.util.VTKObservationMixin):
             tre = self.assessment.tre if self.assessment else None
             tables.update_tre_table(parameters, tre)
             overlay.draw(parameters, tre if parameters.get("ShowErrors") else None, self.selected)
+        self.findings = findings.load(transform, *self._volumes()) if transform else None
+        try:
+            self.verdict = self._judge(tre) if transform else None
+        except InputError as error:
+            self.verdict = Verdict(REVIEW, (Reason(REVIEW, str(error)),), ("the images",))
         for listener in list(self.listeners):
             listener()
+
+    def _judge(self, tre: Tre | None) -> Verdict:
+        found, settings = self.findings, Settings(**self._tolerances())  # type: ignore[arg-type]
+        if found is None:
+            return findings.judge_unchecked(tre, settings, self._volumes())
+        if self._focus is None or self._focus[0] is not found:
+            self._focus = found, regions.focus(self._parameters.region(Role.FOCUS), found.evidence)
+        return found.judge(tre, settings, self._focus[1])
 
     def memory_for(self, fixed: Any, moving: Any) -> PairMemory:
         paired = [self._parameters.node(role) for role in (Role.PAIRED_FIXED, Role.PAIRED_MOVING)]

@@ -1,16 +1,19 @@
 """What scripts and the panel call. Methods import what they need, to keep Slicer's start quick."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from adagradreg.core.progress import ProgressCallback
     from adagradreg.core.tre import Tre
+    from adagradreg.core.verdict import Verdict
     from NonrigidAdaGradRegLib.comparing import Comparison
     from NonrigidAdaGradRegLib.demo import DemoNodes
-    from NonrigidAdaGradRegLib.job import Job
+    from NonrigidAdaGradRegLib.job import Job, Steps
     from NonrigidAdaGradRegLib.registration import Inputs, Outcome
     from NonrigidAdaGradRegLib.session import Session
+
+T = TypeVar("T")
 
 
 class RegistrationLogic:
@@ -41,13 +44,14 @@ class RegistrationLogic:
         done: "Callable[[Job[Outcome]], None] | None" = None,
         **settings: Any,
     ) -> "Job[Outcome]":
-        """Begin a registration, and return at once. Other keywords are the engine's settings.
+        """Begin a registration, and return at once.
 
+        Other keywords are the `Sources`, such as `fixedMask`, and the engine's settings.
         With `show`, the result appears in the views and the panel. `done` gets the finished job.
         """
-        from NonrigidAdaGradRegLib.registration import Inputs, Outputs, registration_steps
+        from NonrigidAdaGradRegLib.registration import Outputs, registration_steps
 
-        inputs = Inputs(fixedVolume, movingVolume, fixedLandmarks, movingLandmarks)
+        inputs = _inputs(fixedVolume, movingVolume, fixedLandmarks, movingLandmarks, settings)
         outputs = Outputs(createTransform, createVolume, show)
         steps = registration_steps(self.session, inputs, outputs, settings)
         return self._job(steps, inputs, progress, done)
@@ -70,9 +74,8 @@ class RegistrationLogic:
     ) -> "Job[Comparison]":
         """Run each of the `optimizers`, `metrics` or `estimators`. Only a table joins the scene."""
         from NonrigidAdaGradRegLib.comparing import comparison_steps
-        from NonrigidAdaGradRegLib.registration import Inputs
 
-        inputs = Inputs(fixedVolume, movingVolume, fixedLandmarks, movingLandmarks)
+        inputs = _inputs(fixedVolume, movingVolume, fixedLandmarks, movingLandmarks, arguments)
         steps = comparison_steps(self.session, inputs, arguments, show)
         return self._job(steps, inputs, progress, done)
 
@@ -97,10 +100,51 @@ class RegistrationLogic:
         steps = adoption_steps(self.session, comparison, method, outputs)
         return self._job(steps, comparison.inputs, None, done)
 
-    def _job(self, steps: Any, inputs: "Inputs", progress: Any, done: Any) -> "Job[Any]":
+    def check(
+        self,
+        fixedVolume: Any,
+        movingVolume: Any,
+        transform: Any,
+        fixedLandmarks: Any = None,
+        movingLandmarks: Any = None,
+        **options: Any,
+    ) -> "Verdict":
+        """Judge any transform node. The options are the sources and settings of `register`."""
+        from NonrigidAdaGradRegLib.checking import check_steps
+
+        inputs = _inputs(fixedVolume, movingVolume, fixedLandmarks, movingLandmarks, options)
+        return self._job(check_steps(self.session, inputs, transform, options), inputs).wait()
+
+    def apply(self, transform: Any, node: Any, *, to: str = "fixed", grid: Any = None) -> Any:
+        """Return a new node: a volume, segmentation, model or markups, in the other space."""
+        from NonrigidAdaGradRegLib.carrying import carry_steps
+
+        return self.run(carry_steps(self.session, transform, node, to, grid), [node]).wait()
+
+    def showMap(self, transform: Any, name: str) -> Any:
+        """Show `jacobian`, `doubt`, `difference` or `checkerboard`, and return its volume."""
+        from NonrigidAdaGradRegLib.maps import map_steps
+
+        return self.run(map_steps(self.session, transform, name), [transform]).wait()
+
+    def export(self, transform: Any, what: str, path: Any, **options: Any) -> None:
+        """Write the `report`, the displacement `field` or the `inverse` to a file."""
+        from NonrigidAdaGradRegLib.exporting import export_steps
+
+        self.run(export_steps(self.session, transform, what, path, **options), [transform]).wait()
+
+    def run(
+        self, steps: "Steps[T]", needs: list[Any], progress: Any = None, done: Any = None
+    ) -> "Job[T]":
+        """Start work that ends if one of the nodes that it needs is deleted."""
         from NonrigidAdaGradRegLib.job import Job
 
-        return Job(self.session.worker, steps, (inputs.fixed, inputs.moving), progress, done)
+        return Job(self.session.worker, steps, needs, progress, done)
+
+    def _job(
+        self, steps: "Steps[T]", inputs: "Inputs", progress: Any = None, done: Any = None
+    ) -> "Job[T]":
+        return self.run(steps, [inputs.fixed, inputs.moving], progress, done)
 
     def computeTre(self, fixedLandmarks: Any, movingLandmarks: Any, transform: Any) -> "Tre":
         """Measure any transform node that is meant to bring the moving volume onto the fixed."""
@@ -113,3 +157,12 @@ class RegistrationLogic:
         from NonrigidAdaGradRegLib.demo import start_demo
 
         return start_demo(self.session).wait()
+
+
+def _inputs(fixed: Any, moving: Any, own: Any, other: Any, options: dict[str, Any]) -> "Inputs":
+    """Takes the sources out of the options."""
+    from NonrigidAdaGradRegLib.registration import Inputs
+    from NonrigidAdaGradRegLib.sources import KEYWORDS, Sources
+
+    sources = {name: options.pop(word, None) for name, word in KEYWORDS.items()}
+    return Inputs(fixed, moving, own, other, Sources(**sources))

@@ -13,6 +13,7 @@ from adagradreg.core.geometry import LPS_RAS_SIGNS, Array
 from adagradreg.core.tre import Tre
 from NonrigidAdaGradRegLib.parameters import Parameters, Role
 from NonrigidAdaGradRegLib.transforms import between, map_points
+from NonrigidAdaGradRegLib.views import colour_table
 from NonrigidAdaGradRegLib.volumes import diagonal_mm, problem_with
 
 _LABELLED = 3
@@ -86,7 +87,9 @@ def _draw_points(
 
     model = _model(parameters, Role.ERROR_POINTS, _("TRE points"), balls.GetOutput())
     ramp = np.transpose([np.interp(np.linspace(0, 2, 256), [0, 1, 2], part) for part in _RAMP.T])
-    colours = _colours(parameters, Role.ERROR_COLOURS, _("TRE colours"), np.c_[ramp, np.ones(256)])
+    colours = colour_table(
+        parameters, Role.ERROR_COLOURS, _("TRE colours"), np.c_[ramp, np.ones(256)]
+    )
     display = model.GetDisplayNode()
     with slicer.util.NodeModify(display):
         display.SetActiveScalar("TRE", vtk.vtkAssignAttribute.POINT_DATA)
@@ -118,7 +121,7 @@ def _draw_lines(
     display = _model(parameters, Role.ERROR_LINES, _("TRE residuals"), mesh).GetDisplayNode()
     # A slice would cut a line in one point. It is projected instead, clear where it is far away.
     fade = np.c_[np.ones((7, 3)), [0, 0.5, 1, 1, 1, 0.5, 0]]
-    colours = _colours(parameters, Role.LINE_COLOURS, _("TRE residual fading"), fade)
+    colours = colour_table(parameters, Role.LINE_COLOURS, _("TRE residual fading"), fade)
     colours.GetLookupTable().SetRange(-2 * radius_mm, 2 * radius_mm)
     with slicer.util.NodeModify(display):
         display.SetColor(1, 1, 1)
@@ -146,20 +149,6 @@ def _model(parameters: Parameters, role: Role, name: str, mesh: Any) -> Any:
         model.GetDisplayNode().SetAmbient(0.4)
     model.SetAndObserveMesh(mesh)
     return model
-
-
-def _colours(parameters: Parameters, role: Role, name: str, rgba: Array) -> Any:
-    node = parameters.node(role)
-    if node is None:
-        node = parameters.add_node(role, "vtkMRMLColorTableNode", name)
-        # Hidden nodes are not saved.
-        node.SetHideFromEditors(False)
-        with slicer.util.NodeModify(node):
-            node.SetTypeToUser()
-            node.SetNumberOfColors(len(rgba))
-            for index, colour in enumerate(rgba.tolist()):
-                node.SetColor(index, str(index), *colour)
-    return node
 
 
 def _add_labels(parameters: Parameters) -> Any:

@@ -40,6 +40,20 @@ class Role(StrEnum):
     LINE_COLOURS = "LineColours"
     MUTED_FIXED_DISPLAY = "MutedFixedDisplay"
     MUTED_MOVING_DISPLAY = "MutedMovingDisplay"
+    FIXED_SEGMENTATION = "FixedSegmentation"
+    MOVING_SEGMENTATION = "MovingSegmentation"
+    FOCUS = "Focus"
+    FIXED_MASK = "FixedMask"
+    MOVING_MASK = "MovingMask"
+    INITIAL = "InitialTransform"
+    FIXED_GUIDES = "FixedGuides"
+    MOVING_GUIDES = "MovingGuides"
+    RIGID = "RigidStructure"
+    MAP_VOLUME = "MapVolume"
+    DOUBT_COLOURS = "DoubtColours"
+    JACOBIAN_COLOURS = "JacobianColours"
+    CARRIED = "NodeToCarry"
+    CARRY_GRID = "CarryGrid"
 
 
 # Other values, stored as JSON, with what they are until set.
@@ -53,6 +67,7 @@ _VALUES: dict[str, Any] = {
     "MutedLooks": {},
     "PairMemory": {},
     "ResultSummary": "",
+    "ChosenParts": {},
 }
 
 
@@ -93,6 +108,18 @@ class Parameters(slicer.util.VTKObservationMixin):
 
     def judged_transform(self) -> Any:
         return self.node(Role.JUDGED_TRANSFORM) or self.hidden_result()
+
+    def part(self, role: Role) -> str | None:
+        """Return the segment or the label that is chosen in a role's node; None for all."""
+        node, (node_id, part) = self.node(role), self.get("ChosenParts").get(role, ("", None))
+        return part if node and node.GetID() == node_id else None
+
+    def set_part(self, role: Role, part: str | None) -> None:
+        self.set("ChosenParts", self.get("ChosenParts") | {role: (self.node(role).GetID(), part)})
+
+    def region(self, role: Role) -> Any:
+        node, part = self.node(role), self.part(role)
+        return node if part is None else (node, part)
 
     def set_node(self, role: Role, node: Any) -> None:
         self._node.SetNodeReferenceID(role.value, node.GetID() if node else None)

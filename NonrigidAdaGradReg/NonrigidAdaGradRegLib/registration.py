@@ -11,16 +11,27 @@ from adagradreg.core import presets
 from adagradreg.core.errors import InputError, RegistrationError
 from adagradreg.core.geometry import LPS_RAS_SIGNS
 from adagradreg.core.landmarks import pair
-from adagradreg.core.messages import Message
 from adagradreg.core.pair_memory import PairMemory
 from adagradreg.core.progress import Progress
-from adagradreg.core.record import Record, record_from
+from adagradreg.core.record import Record
+from adagradreg.core.text import vector_text
 from adagradreg.core.tre import Tre
-from NonrigidAdaGradRegLib import installation, landmarks, tables, views, volumes
+from adagradreg.core.verdict import Verdict
+from NonrigidAdaGradRegLib import (
+    findings,
+    installation,
+    landmarks,
+    maps,
+    regions,
+    tables,
+    views,
+    volumes,
+)
 from NonrigidAdaGradRegLib.job import Request, Steps
 from NonrigidAdaGradRegLib.parameters import Role
 from NonrigidAdaGradRegLib.session import Session
-from NonrigidAdaGradRegLib.transforms import make_transform
+from NonrigidAdaGradRegLib.sources import Sources
+from NonrigidAdaGradRegLib.transforms import INITIAL_ROLE, make_transform, moving_space
 from NonrigidAdaGradRegLib.worker_client import State
 
 
@@ -30,6 +41,7 @@ class Inputs:
     moving: Any
     fixed_landmarks: Any
     moving_landmarks: Any
+    sources: Sources
 
     def present_lists(self) -> tuple[Any, Any] | None:
         lists = self.fixed_landmarks, self.moving_landmarks
@@ -52,6 +64,7 @@ class Outcome:
     table: Any
     tre: Tre | None
     record: Record
+    verdict: Verdict
 
 
 def obstacle(inputs: Inputs, outputs: Outputs) -> str:
@@ -87,6 +100,11 @@ def check_ready(session: Session, inputs: Inputs, outputs: Outputs) -> None:
         if not outputs.show:
             # Nobody is there to see which points were left without a partner.
             pair(*lists)
+    inputs.sources.check()
+    check_engine(session)
+
+
+def check_engine(session: Session) -> None:
     if session.worker.state is State.BROKEN:
         # What broke it may have passed, such as a shortage of memory.
         session.worker.stop()
@@ -94,15 +112,19 @@ def check_ready(session: Session, inputs: Inputs, outputs: Outputs) -> None:
         raise RegistrationError(problem)
 
 
-def read_pair(session: Session, inputs: Inputs) -> Steps[tuple[dict[str, Any], dict[str, Any]]]:
-    """Return the values and the arrays of a request that carries both volumes."""
+def read_pair(session: Session, inputs: Inputs, transform: Any) -> Steps[dict[str, Any]]:
+    """Return the part of a request that holds the volumes and what goes with them.
+
+    Whatever belongs to the moving volume is read without `transform`.
+    """
     session.worker.start()
-    fixed, fixed_grid = yield from volumes.as_seen(inputs.fixed)
-    moving, moving_grid = yield from volumes.as_seen(inputs.moving)
+    fixed = yield from volumes.Placed.of(inputs.fixed).read()
+    space = moving_space(inputs.moving, transform)
+    moving = yield from volumes.Placed.of(inputs.moving, space).read()
+    sources = yield from inputs.sources.read(fixed.grid, moving.grid, transform)
     if session.worker.state is State.STARTING:
         yield Progress(0, _("Loading the engine"))
-    grids = {"fixed": asdict(fixed_grid), "moving": asdict(moving_grid)}
-    return grids, {"fixed": fixed, "moving": moving}
+    return {"fixed": fixed, "moving": moving, "sources": sources}
 
 
 def registration_steps(
@@ -113,27 +135,39 @@ def registration_steps(
     check_ready(session, inputs, outputs)
 
     def steps() -> Steps[Outcome]:
-        grids, arrays = yield from read_pair(session, inputs)
-        answer = yield Request("register", grids | options, arrays)
+        values = yield from read_pair(session, inputs, inputs.sources.initial)
+        answer = yield Request("register", values | options)
         return add_to_scene(session, inputs, outputs, answer)
 
     return steps()
 
 
-def add_to_scene(session: Session, inputs: Inputs, outputs: Outputs, answer: Message) -> Outcome:
-    record = record_from(answer.values["record"])
+def transform_for(answer: dict[str, Any]) -> Any:
+    """Return a result's node, outside the scene."""
+    transform = make_transform(answer["motion"])
+    findings.store_guides(transform, answer["guides"])
+    return transform
+
+
+def add_to_scene(
+    session: Session, inputs: Inputs, outputs: Outputs, answer: dict[str, Any]
+) -> Outcome:
+    record: Record = answer["record"]
+    found = findings.Findings(answer["evidence"], record.fixed_grid, record.moving_grid, record)
+    focus = regions.focus(inputs.sources.focus, found.evidence)
     names = {"moving": inputs.moving.GetName(), "fixed": inputs.fixed.GetName()}
     # Even a transform that was not asked for is needed, to measure the TRE.
-    transform = make_transform(answer)
+    transform = transform_for(answer)
     transform.SetName(slicer.mrmlScene.GenerateUniqueName(_("{moving} to {fixed}").format(**names)))
     transform.SetHideFromEditors(not outputs.transform)
     slicer.mrmlScene.AddNode(transform)
-    transform.SetNodeReferenceID(transform.GetFixedNodeReferenceRole(), inputs.fixed.GetID())
-    transform.SetNodeReferenceID(transform.GetMovingNodeReferenceRole(), inputs.moving.GetID())
+    if (initial := inputs.sources.initial) and initial.GetScene():
+        transform.SetNodeReferenceID(INITIAL_ROLE, initial.GetID())
+    findings.store(transform, found, inputs.fixed, inputs.moving)
     volume = table = tre = None
     if outputs.volume:
         name = _("{moving} warped").format(**names)
-        volume = volumes.add_volume(name, answer.arrays["warped"], record.fixed_grid, inputs.moving)
+        volume = volumes.add_volume(name, answer["warped"], inputs.moving)
 
     lists = inputs.present_lists()
     if outputs.show:
@@ -147,7 +181,8 @@ def add_to_scene(session: Session, inputs: Inputs, outputs: Outputs, answer: Mes
             tables.fill_tre_table(table, tre)
         if not outputs.transform:
             slicer.mrmlScene.RemoveNode(transform)
-    return Outcome(transform if outputs.transform else None, volume, table, tre, record)
+    verdict = found.judge(tre, record.settings, focus)
+    return Outcome(transform if outputs.transform else None, volume, table, tre, record, verdict)
 
 
 def _show(session: Session, inputs: Inputs, transform: Any, volume: Any, record: Record) -> None:
@@ -168,6 +203,7 @@ def _show(session: Session, inputs: Inputs, transform: Any, volume: Any, record:
     if inputs.fixed_landmarks is not None:
         nodes[Role.FIXED_LANDMARKS] = inputs.fixed_landmarks
         nodes[Role.MOVING_LANDMARKS] = inputs.moving_landmarks
+    maps.remove(parameters)
     with parameters.batch():
         for role, node in nodes.items():
             parameters.set_node(role, node if node and node.GetScene() else None)
@@ -180,7 +216,7 @@ def _show(session: Session, inputs: Inputs, transform: Any, volume: Any, record:
 
 def _summary(record: Record) -> str:
     shift, turn = (
-        ", ".join(f"{round(number, 1) + 0:.1f}" for number in LPS_RAS_SIGNS * numbers)
+        vector_text(LPS_RAS_SIGNS * numbers)
         for numbers in (record.linear.shift_lps_mm, record.linear.angles_lps_degrees)
     )
     return str(

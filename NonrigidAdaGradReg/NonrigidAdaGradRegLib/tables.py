@@ -28,7 +28,10 @@ def fill_tre_table(node: Any, tre: Tre | None) -> None:
             [tre.before.distances, tre.after.distances, (tre.residuals_lps * LPS_RAS_SIGNS).T]
         )
     names = [as_text(name) for name in tre.pairs.names] if tre else []
-    fill(node, (NAME, BEFORE, AFTER, *COMPONENTS), [names, *numbers.round(4)])
+    headers, columns = [NAME, BEFORE, AFTER, *COMPONENTS], [names, *numbers.round(4)]
+    if tre is not None and not tre.independent.all():
+        headers, columns = [*headers, "Note"], [*columns, tre.notes()]
+    fill(node, headers, columns)
 
 
 def update_tre_table(parameters: Parameters, tre: Tre | None) -> None:

@@ -1,31 +1,35 @@
 """Between the engine's transform and transform nodes."""
 
+from collections.abc import Generator
 from typing import Any
 
 import numpy as np
 import slicer
 import vtk
+from slicer.i18n import tr as _
 from vtk.util import numpy_support
 
 from adagradreg.core.geometry import LPS_RAS_SIGNS, Array, Grid, affine
-from adagradreg.core.messages import Message
+from adagradreg.core.parcels import Motion, Spline, Voxels
+from adagradreg.core.progress import Progress
 
 FLIP = affine(np.diag(LPS_RAS_SIGNS), np.zeros(3))
 """From LPS to RAS, and back."""
+INITIAL_ROLE = "AdaGradRegInitial"
+"""From a result to the transform that it started from, and includes."""
+_FIELD_POINTS = 400_000
 
 
-def make_transform(answer: Message) -> Any:
+def make_transform(motion: Motion) -> Any:
     """Return the node that Slicer would make of the engine's `transform.h5`, outside the scene."""
     linear = vtk.vtkTransform()
-    linear.SetMatrix((FLIP @ answer.arrays["linear_lps"] @ FLIP).ravel().tolist())
-    if "knots" not in answer.values:
+    linear.SetMatrix((FLIP @ motion.linear_lps @ FLIP).ravel().tolist())
+    if motion.spline is None:
         node, whole = slicer.vtkMRMLLinearTransformNode(), linear
     else:
         node, whole = slicer.vtkMRMLTransformNode(), vtk.vtkGeneralTransform()
         whole.PostMultiply()
-        whole.Concatenate(
-            _spline(Grid(**answer.values["knots"]), answer.arrays["coefficients_lps"])
-        )
+        whole.Concatenate(_spline(motion.spline.knots, motion.spline.coefficients_lps))
         whole.Concatenate(linear)
     # Fixed to moving is how a volume under the node is resampled: from the parent.
     node.SetAndObserveTransformFromParent(whole)
@@ -47,6 +51,57 @@ def _spline(knots: Grid, coefficients_lps: Array) -> Any:
     return spline
 
 
+def motion_of(node: Any) -> Motion | None:
+    """Undo `make_transform`, if the node with its parents is linear or has that shape."""
+    found = vtk.vtkCollection()
+    slicer.vtkMRMLTransformNode.FlattenGeneralTransform(found, between(None, node))
+    parts, spline, linear_ras = list(found), None, np.eye(4)
+    if parts and _is_plain_spline(parts[0]):
+        spline = _coefficients_of(parts.pop(0))
+    for part in parts:
+        if not part.IsA("vtkLinearTransform"):
+            return None
+        linear_ras = slicer.util.arrayFromVTKMatrix(part.GetMatrix()) @ linear_ras
+    return Motion(FLIP @ linear_ras @ FLIP, spline)
+
+
+def _is_plain_spline(part: Any) -> bool:
+    if not part.IsA("vtkOrientedBSplineTransform"):
+        return False
+    part.Update()
+    bulk = part.GetBulkTransformMatrix()
+    plain = part.GetDisplacementScale() == 1 and (bulk is None or bulk.IsIdentity())
+    return bool(plain and not part.GetInverseFlag())
+
+
+def _coefficients_of(spline: Any) -> Spline:
+    image, turn = spline.GetCoefficientData(), spline.GetGridDirectionMatrix()
+    direction = FLIP @ (slicer.util.arrayFromVTKMatrix(turn) if turn else np.eye(4))
+    origin = tuple((LPS_RAS_SIGNS * image.GetOrigin()).tolist())
+    size = image.GetDimensions()
+    knots = Grid(size, image.GetSpacing(), origin, tuple(direction[:3, :3].ravel().tolist()))
+    vectors_ras = numpy_support.vtk_to_numpy(image.GetPointData().GetScalars())
+    return Spline(knots, (vectors_ras * LPS_RAS_SIGNS).T.reshape(3, *size[::-1]))
+
+
+def describe(node: Any, fixed: Grid) -> Generator[Progress, None, Motion | Voxels]:
+    """Return any transform for the worker: exactly, or else as a field over the fixed grid."""
+    if motion := motion_of(node):
+        return motion
+    size = np.array(fixed.size)
+    extent_mm = (size - 1) * fixed.spacing
+    step_mm = np.cbrt(np.prod(size * fixed.spacing) / _FIELD_POINTS)
+    counts = np.minimum(size, np.ceil(extent_mm / step_mm).astype(int) + 1)
+    spacing = tuple((extent_mm / (counts - 1)).tolist())
+    grid = Grid(tuple(counts.tolist()), spacing, fixed.origin, fixed.direction)
+    mapping, points_ras = between(None, node), grid.points_lps() * LPS_RAS_SIGNS
+    planes = []
+    for plane in np.split(points_ras, grid.size[2]):
+        yield Progress(0, _("Reading the transform"))
+        planes.append((map_points(mapping, plane) - plane) * LPS_RAS_SIGNS)
+    return Voxels(np.reshape(planes, (*grid.size[::-1], 3)), grid)
+
+
 def between(source: Any, target: Any) -> Any:
     """Return the map between the spaces under two transform nodes; None is the world."""
     transform = vtk.vtkGeneralTransform()
@@ -55,9 +110,23 @@ def between(source: Any, target: Any) -> Any:
 
 
 def map_points(transform: Any, points_ras: Array) -> Array:
-    return np.array([transform.TransformPoint(p) for p in points_ras.tolist()]).reshape(-1, 3)
+    source, mapped = vtk.vtkPoints(), vtk.vtkPoints()
+    source.SetData(numpy_support.numpy_to_vtk(np.ascontiguousarray(points_ras, float)))
+    mapped.SetDataTypeToDouble()
+    transform.TransformPoints(source, mapped)
+    return np.array(numpy_support.vtk_to_numpy(mapped.GetData())).reshape(-1, 3)
 
 
-def is_under(node: Any, transform: Any) -> bool:
+def moving_space(node: Any, transform: Any) -> Any:
+    """Return the transform, or one that it includes, if the user has put the node under it.
+
+    Otherwise return None, for the world. Either way the transform then counts exactly once.
+    """
+    while transform is not None and not _is_under(node, transform):
+        transform = transform.GetNodeReference(INITIAL_ROLE)
+    return transform
+
+
+def _is_under(node: Any, transform: Any) -> bool:
     parent = node.GetParentTransformNode()
-    return parent is not None and (parent is transform or is_under(parent, transform))
+    return parent is not None and (parent is transform or _is_under(parent, transform))

@@ -6,6 +6,7 @@ from typing import Any
 import slicer
 import vtk
 
+from adagradreg.core.geometry import LPS_RAS_SIGNS, Array
 from NonrigidAdaGradRegLib.parameters import Parameters, Role
 from NonrigidAdaGradRegLib.volumes import diagonal_mm, problem_with
 
@@ -80,6 +81,10 @@ def centre_on(markups: Any, row: int) -> None:
     logic.FocusCamerasOnNthPointInMarkup(markups.GetID(), row)
 
 
+def jump_to(place_lps: tuple[float, ...]) -> None:
+    slicer.modules.markups.logic().JumpSlicesToLocation(*(LPS_RAS_SIGNS * place_lps), True)
+
+
 def deformation_style(transform: Any) -> str:
     """Return `grid` or `arrows` if the transform is drawn so, else nothing."""
     display = transform.GetDisplayNode() if transform else None
@@ -114,3 +119,17 @@ def show_deformation(transform: Any, style: str, volume: Any) -> None:
             display.SetGridResolutionMm(spacing_mm / 4)
             display.SetGlyphSpacingMm(spacing_mm)
             display.SetGlyphDisplayRangeMinMm(spacing_mm / 100)
+
+
+def colour_table(parameters: Parameters, role: Role, name: str, rgba: Array) -> Any:
+    node = parameters.node(role)
+    if node is None:
+        node = parameters.add_node(role, "vtkMRMLColorTableNode", name)
+        # Hidden nodes are not saved.
+        node.SetHideFromEditors(False)
+        with slicer.util.NodeModify(node):
+            node.SetTypeToUser()
+            node.SetNumberOfColors(len(rgba))
+            for index, colour in enumerate(rgba.tolist()):
+                node.SetColor(index, str(index), *colour)
+    return node

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Generator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from vtk.util import numpy_support
 from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import LPS_RAS_SIGNS, Array, Grid, affine, transformed
 from adagradreg.core.intensities import Intensities
+from adagradreg.core.parcels import Voxels
 from adagradreg.core.progress import Progress
 from NonrigidAdaGradRegLib.transforms import FLIP, between, map_points
 
@@ -33,57 +35,82 @@ def problem_with(node: Any) -> str:
     return _("is a single slice") if min(image.GetDimensions()) < 2 else ""
 
 
-def as_seen(node: Any) -> Generator[Progress, None, tuple[Array, Grid]]:
-    """Return a volume where the views show it, with its parent transforms applied."""
-    voxels = _voxels_of(node.GetImageData())
-    matrix = vtk.vtkMatrix4x4()
-    node.GetIJKToRASMatrix(matrix)
-    first_ijk = affine(np.eye(3), node.GetImageData().GetExtent()[::2])
-    ijk_to_local = slicer.util.arrayFromVTKMatrix(matrix) @ first_ijk
-    parent = node.GetParentTransformNode()
-    if parent is None or parent.IsTransformToWorldLinear():
-        slicer.vtkMRMLTransformNode.GetMatrixTransformBetweenNodes(parent, None, matrix)
-        grid = _grid(slicer.util.arrayFromVTKMatrix(matrix) @ ijk_to_local, voxels.shape)
+@dataclass(frozen=True)
+class Placed:
+    """Voxels where the views show them, or where they lie under the transform node `space`."""
+
+    image: Any
+    ijk_to_local: Array
+    parent: Any
+    space: Any
+
+    @classmethod
+    def of(cls, node: Any, space: Any = None, layer: Any = None) -> "Placed":
+        """Take a volume node, or a layer of a segmentation node."""
+        image, matrix = layer or node.GetImageData(), vtk.vtkMatrix4x4()
+        (layer.GetImageToWorldMatrix if layer else node.GetIJKToRASMatrix)(matrix)
+        first_ijk = affine(np.eye(3), image.GetExtent()[::2])
+        ijk_to_local = slicer.util.arrayFromVTKMatrix(matrix) @ first_ijk
+        return cls(image, ijk_to_local, node.GetParentTransformNode(), space)
+
+    def grid(self) -> Grid:
+        return self._own_grid() or _grid(*_regular_around(self))
+
+    def read(self, labels: bool = False) -> Generator[Progress, None, Voxels]:
+        if grid := self._own_grid():
+            return Voxels(voxels_of(self.image), grid)
+        return (yield from _resampled(self, labels))
+
+    def _own_grid(self) -> Grid | None:
+        """Return None if the parents bend or shear it."""
+        linear = vtk.vtkTransform()
+        if not slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(
+            between(self.parent, self.space), linear
+        ):
+            return None
+        to_ras = slicer.util.arrayFromVTKMatrix(linear.GetMatrix()) @ self.ijk_to_local
+        grid = _grid(to_ras, self.image.GetDimensions()[::-1])
         direction = np.reshape(grid.direction, (3, 3))
-        if np.allclose(direction.T @ direction, np.eye(3), atol=1e-4):
-            return voxels, grid
-    return (yield from _resampled(voxels, ijk_to_local, parent))
+        return grid if np.allclose(direction.T @ direction, np.eye(3), atol=1e-4) else None
 
 
-def _resampled(
-    voxels: Array, ijk_to_local: Array, parent: Any
-) -> Generator[Progress, None, tuple[Array, Grid]]:
-    """Bring a sheared or deformed volume onto a regular grid that holds all of it."""
-    lattice = np.array(
-        list(itertools.product(*(np.linspace(0, n - 1, 9) for n in voxels.shape[::-1])))
+def _regular_around(placed: Placed) -> tuple[Array, tuple[int, ...]]:
+    """Return the matrix and the shape of a regular grid that holds a bent or sheared volume."""
+    counts = placed.image.GetDimensions()
+    lattice = np.array(list(itertools.product(*(np.linspace(0, max(n - 1, 1), 9) for n in counts))))
+    world = map_points(
+        between(placed.parent, placed.space), transformed(placed.ijk_to_local, lattice)
     )
-    world = map_points(between(parent, None), transformed(ijk_to_local, lattice))
     fitted = np.linalg.lstsq(np.c_[lattice, np.ones(len(lattice))], world, rcond=None)[0][:3].T
     # Keeps the first axis, and the plane of the slices, as they are.
     direction, stretch = np.linalg.qr(fitted)
     axes = direction * np.diag(stretch)
     index = np.linalg.solve(axes, world.T).T
     size = np.ceil(np.ptp(index, axis=0) - 0.01).astype(int) + 1
-    if size.prod() > _MAX_GROWTH * voxels.size:
+    if size.prod() > _MAX_GROWTH * np.prod(counts):
         raise InputError(
             _("A volume's parent transform spreads it too far; harden the transform first.")
         )
-    ijk_to_world = affine(axes, axes @ index.min(axis=0))
+    return affine(axes, axes @ index.min(axis=0)), tuple(size[::-1].tolist())
 
+
+def _resampled(placed: Placed, labels: bool) -> Generator[Progress, None, Voxels]:
+    voxels, (ijk_to_world, shape) = voxels_of(placed.image), _regular_around(placed)
     to_source, from_world = vtk.vtkGeneralTransform(), vtk.vtkGeneralTransform()
-    slicer.vtkMRMLTransformNode.DeepCopyTransform(from_world, between(None, parent))
-    to_source.Concatenate(slicer.util.vtkMatrixFromArray(np.linalg.inv(ijk_to_local)))
+    slicer.vtkMRMLTransformNode.DeepCopyTransform(from_world, between(placed.space, placed.parent))
+    to_source.Concatenate(slicer.util.vtkMatrixFromArray(np.linalg.inv(placed.ijk_to_local)))
     to_source.Concatenate(from_world)
     to_source.Concatenate(slicer.util.vtkMatrixFromArray(ijk_to_world))
     reslice = vtk.vtkImageReslice()
-    reslice.SetInputData(_image_of(voxels, copy=False))
+    reslice.SetInputData(image_of(voxels, copy=False))
     reslice.SetResliceTransform(to_source)
-    reslice.SetInterpolationModeToLinear()
-    reslice.SetBackgroundLevel(Intensities.of(voxels).background)
+    if not labels:
+        reslice.SetInterpolationModeToLinear()
+        reslice.SetBackgroundLevel(Intensities.of(voxels).background if voxels.min() < 0 else 0)
     reslice.SetOutputOrigin(0, 0, 0)
     reslice.SetOutputSpacing(1, 1, 1)
 
-    result = np.empty(size[::-1], voxels.dtype)
+    result = np.empty(shape, voxels.dtype)
     depth, height, width = result.shape
     rows = max(1, _SLAB_VOXELS // width)
     for k, j in itertools.product(range(depth), range(0, height, rows)):
@@ -92,18 +119,24 @@ def _resampled(
         )
         reslice.SetOutputExtent(0, width - 1, j, min(j + rows, height) - 1, k, k)
         reslice.Update()
-        result[k, j : j + rows] = _voxels_of(reslice.GetOutput())[0]
-    return result, _grid(ijk_to_world, result.shape)
+        result[k, j : j + rows] = voxels_of(reslice.GetOutput())[0]
+    return Voxels(result, _grid(ijk_to_world, shape))
 
 
-def add_volume(name: str, voxels: Array, grid: Grid, like: Any = None) -> Any:
+def ijk_to_ras(grid: Grid) -> Any:
+    return slicer.util.vtkMatrixFromArray(FLIP @ grid.array_index_to_lps[:, [2, 1, 0, 3]])
+
+
+def fill(node: Any, voxels: Voxels) -> None:
+    node.SetIJKToRASMatrix(ijk_to_ras(voxels.grid))
+    node.SetAndObserveImageData(image_of(voxels.array, copy=True))
+
+
+def add_volume(name: str, voxels: Voxels, like: Any = None) -> Any:
     """Add a volume to the scene, with the units and the look of `like`."""
     scene = slicer.mrmlScene
     node = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", scene.GenerateUniqueName(name))
-    node.SetIJKToRASMatrix(
-        slicer.util.vtkMatrixFromArray(FLIP @ grid.array_index_to_lps[:, [2, 1, 0, 3]])
-    )
-    node.SetAndObserveImageData(_image_of(voxels, copy=True))
+    fill(node, voxels)
     look = like.GetDisplayNode() if like else None
     if look and look.IsA("vtkMRMLScalarVolumeDisplayNode"):
         # Set up before it meets the voxels, which spares it a histogram.
@@ -127,20 +160,20 @@ def diagonal_mm(node: Any) -> float:
     )
 
 
-def _grid(ijk_to_ras: Array, shape: tuple[int, ...]) -> Grid:
-    axes_lps = ijk_to_ras[:3, :3] * LPS_RAS_SIGNS[:, None]
-    spacing, origin = np.linalg.norm(axes_lps, axis=0), ijk_to_ras[:3, 3] * LPS_RAS_SIGNS
+def _grid(to_ras: Array, shape: tuple[int, ...]) -> Grid:
+    axes_lps = to_ras[:3, :3] * LPS_RAS_SIGNS[:, None]
+    spacing, origin = np.linalg.norm(axes_lps, axis=0), to_ras[:3, 3] * LPS_RAS_SIGNS
     return Grid(
         shape[::-1], *(tuple(a.ravel().tolist()) for a in (spacing, origin, axes_lps / spacing))
     )
 
 
-def _voxels_of(image: Any) -> Array:
+def voxels_of(image: Any) -> Array:
     flat: Array = numpy_support.vtk_to_numpy(image.GetPointData().GetScalars())
     return flat.reshape(image.GetDimensions()[::-1])
 
 
-def _image_of(voxels: Array, copy: bool) -> Any:
+def image_of(voxels: Array, copy: bool) -> Any:
     image = vtk.vtkImageData()
     image.SetDimensions(voxels.shape[::-1])
     image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(voxels.ravel(), deep=copy))

@@ -74,14 +74,13 @@ class WorkerClient:
         self,
         kind: str,
         values: dict[str, Any],
-        arrays: dict[str, Any],
         receive: Callable[[Message], None],
     ) -> int:
         """Send a request. `receive` gets its progress, and then its result or error."""
         number = next(self._numbers)
         self._receivers[number] = receive
         self.start()
-        self._send(Message(kind, number, values, arrays))
+        self._send(Message(kind, number, values))
         return number
 
     def cancel(self, number: int) -> None:

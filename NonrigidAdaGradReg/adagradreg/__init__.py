@@ -7,6 +7,7 @@ from adagradreg.core.errors import AdaGradRegError, Cancelled, InputError, Regis
 from adagradreg.core.progress import Progress
 
 if TYPE_CHECKING:
+    from adagradreg.api.checking import check
     from adagradreg.api.register import register
     from adagradreg.api.result import Result, load
     from adagradreg.files.landmarks import read_landmarks
@@ -20,6 +21,7 @@ __all__ = [
     "Progress",
     "RegistrationError",
     "Result",
+    "check",
     "compare",
     "load",
     "read_landmarks",
@@ -28,6 +30,7 @@ __all__ = [
 
 # These need numpy and SimpleITK, which `--help` should not wait for.
 _LAZY = {
+    "check": "api.checking",
     "compare": "studies.compare",
     "register": "api.register",
     "Result": "api.result",

@@ -27,7 +27,8 @@ def test_register_prints_a_summary_and_writes_the_folder(result, capsys):
     assert main(f"{PAIR} --fixed-landmarks f.txt --moving-landmarks m.txt".split()) == 0
     output = capsys.readouterr().out
     assert str(result.tre()) in output
-    assert "out (result.json, transform.h5, tre.csv, warped.nrrd)" in output
+    assert "Verdict:  pass" in output
+    assert "report.html, result.json, transform.h5, tre.csv, warped.nrrd)" in output
     assert adagradreg.load("out").transform.GetParameters() == result.transform.GetParameters()
 
 
@@ -75,7 +76,7 @@ def test_flags_reach_the_engine_and_leave_the_preset_alone(tmp_path, capsys):
     ],
 )
 def test_bad_input_is_one_sentence_before_any_work(command, message, tmp_path, capfd, monkeypatch):
-    monkeypatch.setattr("adagradreg.registration.pipeline.Scan", None)
+    monkeypatch.setattr("adagradreg.registration.pair.Scan", None)
     before = set(tmp_path.iterdir())
     assert main(command.split()) == 2
     (line,) = capfd.readouterr().err.splitlines()

@@ -95,6 +95,6 @@ def test_one_failed_method_does_not_lose_the_others(files, monkeypatch, capsys):
     ],
 )
 def test_bad_input_stops_it_before_any_work(files, words, message, capsys, monkeypatch):
-    monkeypatch.setattr("adagradreg.registration.pipeline.Scan", None)
+    monkeypatch.setattr("adagradreg.registration.pair.Scan", None)
     assert main(f"compare {words} -o out".split()) == 2
     assert message in capsys.readouterr().err

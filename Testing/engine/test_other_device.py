@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 import adagradreg
+from adagradreg.quality import inspection
 from adagradreg.registration import pipeline, warping
 
 DEVICE = torch.device("meta")
@@ -74,13 +75,16 @@ def test_a_whole_run_mixes_no_devices(phantom, monkeypatch):
     moving = sitk.ConstantPad((0 - phantom.moving)[20:], (5, 5, 5), (5, 5, 5), 1200)
     chosen = {"quality": "fast", "stiffness": 0.2}
     on_host = adagradreg.register(phantom.fixed, moving, device="cpu", **chosen)
-    for module, name in [(pipeline, "run"), (warping, "warp")]:
+    for module, name in [(pipeline, "run"), (warping, "warp"), (inspection, "inspect")]:
         monkeypatch.setattr(module, "choose_device", lambda _: DEVICE)
         # Wrapper tensors cannot be viewed in inference mode.
         monkeypatch.setattr(module, name, getattr(module, name).__wrapped__)
+    monkeypatch.setattr(inspection.Sketch, "of", classmethod(inspection.Sketch.of.__wrapped__))
     with RemoteLiterals(), RemoteOperations() as operations:
         result = adagradreg.register(phantom.fixed, moving, **chosen)
         sizes = {result.warp(moving, labels=labels).GetSize() for labels in (False, True)}
+        verdict = result.verdict
+    assert verdict.status == on_host.verdict.status
     assert operations.count > 1000
     assert sizes == {phantom.fixed.GetSize()}
     assert phantom.score(result.transform) == pytest.approx(

@@ -13,6 +13,7 @@ import adagradreg
 from adagradreg import InputError
 from adagradreg.core.landmarks import Landmarks
 
+ALWAYS = {"result.json", "transform.h5", "warped.nrrd", "report.html", "doubt.nrrd", "maps.npz"}
 STORED = Path(__file__).parent / "stored"
 
 
@@ -28,7 +29,7 @@ def saved(result, tmp_path):
 
 def test_a_result_comes_back_whole(result, saved):
     loaded = adagradreg.load(saved)
-    assert loaded.record == result.record
+    assert (loaded.record, loaded.verdict) == (result.record, result.verdict)
     assert sitk.Hash(loaded.warped) == sitk.Hash(result.warped)
     np.testing.assert_array_equal(loaded.tre().residuals_lps, result.tre().residuals_lps)
     document = json.loads((saved / "result.json").read_text())
@@ -48,7 +49,7 @@ def test_a_loaded_result_warps_and_saves_like_the_original(phantom, tmp_path, st
     )
     adagradreg.load(tmp_path / "a").save(tmp_path / "a", overwrite=True)
     assert contents(tmp_path / "a")["result.json"] == first["result.json"]
-    assert set(contents(tmp_path / "a")) == {"result.json", "transform.h5", "warped.nrrd"}
+    assert set(contents(tmp_path / "a")) == ALWAYS
 
 
 @pytest.mark.parametrize("folder", sorted(STORED.iterdir()), ids=lambda path: path.name)
@@ -56,6 +57,7 @@ def test_every_released_format_opens(folder):
     loaded, document = adagradreg.load(folder), json.loads((folder / "result.json").read_text())
     assert loaded.tre().after.mean == pytest.approx(document["tre"]["after"]["mean"])
     assert loaded.record.settings.preset == document["settings"]["preset"]
+    assert loaded.verdict.status == document.get("verdict", {"status": "review"})["status"]
     assert list(loaded.warp(loaded.warped).GetSize()) == document["fixed_grid"]["size"]
 
 
@@ -64,10 +66,10 @@ def test_a_result_is_replaced_only_when_asked_and_other_files_stay(result, saved
     with pytest.raises(InputError, match="overwrite"):
         result.save(saved)
     without_landmarks = adagradreg.Result(
-        result.transform, result.record, None, moving=result.warped
+        result.transform, result.record, None, evidence=result.evidence, moving=result.warped
     )
     without_landmarks.save(saved, overwrite=True)
-    assert set(contents(saved)) == {"result.json", "transform.h5", "warped.nrrd", "notes.txt"}
+    assert set(contents(saved)) == ALWAYS | {"notes.txt"}
 
 
 @pytest.mark.parametrize(
@@ -134,7 +136,7 @@ def test_what_cannot_be_loaded_says_why(saved, spoil, message):
 def test_load_tre_and_help_work_without_torch(result, saved):
     code = (
         "import sys; sys.modules['torch'] = None; import adagradreg, adagradreg.cli;"
-        "loaded = adagradreg.load(sys.argv[1]); loaded.warped; print(loaded.tre());"
+        "loaded = adagradreg.load(sys.argv[1]); loaded.warped; loaded.verdict; print(loaded.tre());"
         "adagradreg.cli.main(['register', '--help'])"
     )
     output = subprocess.check_output([sys.executable, "-c", code, saved], text=True)

@@ -39,7 +39,7 @@ def listed_by_cmake():
 
 
 def test_cmake_lists_every_file():
-    kinds = (".py", ".ui", ".png", ".toml")
+    kinds = (".py", ".ui", ".png", ".toml", ".html")
     found = [p.relative_to(MODULE).as_posix() for p in MODULE.rglob("*") if p.suffix in kinds]
     assert sorted(listed_by_cmake()) == sorted(found)
 

@@ -26,6 +26,8 @@ def on_screen(ui):
             ui.transformBox.checked,
             ui.summaryLabel.text,
             ui.pairingLabel.text,
+            ui.verdictLabel.text * ui.verdictLabel.visible,
+            ui.reasonsLabel.text * ui.verdictLabel.visible,
         ),
         [button.enabled for button in (ui.fadeButton, ui.gridButton, ui.convergenceButton)],
     )
@@ -42,6 +44,7 @@ def test_a_bundle_opens_as_it_was_saved(ui, inputs, finish, tmp_path, keep_trans
     inputs[3].RemoveNthControlPoint(2)
     saved = on_screen(ui)
     assert saved[0][0][2] != ""
+    assert "Block matching" in ui.reasonsLabel.text
     assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb"))
     slicer.mrmlScene.Clear()
     assert on_screen(ui)[0] == []
@@ -90,3 +93,4 @@ def test_every_released_scene_opens(ui, bundle):
     assert sorted(float(row[2]) for row in rows) == pytest.approx(saved_mm, abs=0.006)
     assert choices == ["Fixed CT", "Moving", "lung"]
     assert all(enabled)
+    assert ui.doubtButton.enabled == (bundle.stem != "scene-1")

@@ -79,3 +79,13 @@ def test_the_tutorial(ui, widget, four_up, finish, tmp_path):
     assert min(changed(grid, after), changed(arrows, after), changed(grid, arrows)) > 0.01
     ui.arrowsButton.click()
     assert changed(picture("after"), after) == 0
+
+    drawn = [after]
+    for name in ("jacobian", "doubt", "difference", "checkerboard"):
+        getattr(ui, f"{name}Button").click()
+        finish()
+        drawn.append(picture(name))
+        assert min(changed(drawn[-1], other) for other in drawn[:-1]) > 0.005
+    assert (ui.checkerboardButton.checked, ui.doubtButton.checked) == (True, False)
+    ui.checkerboardButton.click()
+    assert changed(picture("after"), after) == 0

@@ -92,6 +92,7 @@ def _start_scene():
         ("Volumes", slicer.vtkSlicerVolumesLogic),
         ("Transforms", slicer.vtkSlicerTransformLogic),
         ("Models", slicer.vtkSlicerModelsLogic),
+        ("Segmentations", slicer.vtkSlicerSegmentationsModuleLogic),
         ("Markups", slicer.vtkSlicerMarkupsLogic),
         ("Plots", slicer.vtkSlicerPlotsLogic),
     ]:

@@ -60,3 +60,40 @@ def count(kind):
 
 def mapped_lps(transform, points_lps):
     return np.array([transform.TransformPoint(p) for p in (points_lps * SIGNS).tolist()]) * SIGNS
+
+
+def add_labels(image, name):
+    sitk.WriteImage(image, _file("labels.nrrd"))
+    return slicer.modules.volumes.logic().AddArchetypeVolume(_file("labels.nrrd"), name, 1)
+
+
+def add_segmentation(masks):
+    """Each mask is a SimpleITK image, by its segment's name. They may overlap."""
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", "Contours")
+    node.CreateDefaultDisplayNodes()
+    for number, (name, mask) in enumerate(masks.items()):
+        labels = add_labels(mask, name)
+        image = slicer.vtkSlicerSegmentationsModuleLogic.CreateOrientedImageDataFromVolumeNode(
+            labels
+        )
+        key = node.AddSegmentFromBinaryLabelmapRepresentation(image, name, [0.2, 0.25 * number, 1])
+        node.GetSegmentation().GetSegment(key).SetTag("TerminologyEntry", f"term {number}")
+        slicer.mrmlScene.RemoveNode(labels)
+    node.GetSegmentation().CollapseBinaryLabelmaps(False)
+    return node
+
+
+def save(node, path):
+    storage = node.CreateDefaultStorageNode()
+    storage.SetScene(slicer.mrmlScene)
+    storage.SetFileName(str(path))
+    assert storage.WriteData(node)
+    return path
+
+
+def load(class_name, path):
+    node = slicer.mrmlScene.AddNewNodeByClass(class_name)
+    node.AddDefaultStorageNode(str(path))
+    node.GetStorageNode().SetFileName(str(path))
+    assert node.GetStorageNode().ReadData(node)
+    return node

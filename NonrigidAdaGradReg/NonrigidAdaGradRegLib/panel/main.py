@@ -11,18 +11,23 @@ from adagradreg.core.errors import AdaGradRegError, InputError
 from adagradreg.core.progress import Progress
 from adagradreg.core.settings import Settings
 from NonrigidAdaGradRegLib import installation
+from NonrigidAdaGradRegLib.checking import check_steps
 from NonrigidAdaGradRegLib.demo import start_demo
-from NonrigidAdaGradRegLib.job import Job
+from NonrigidAdaGradRegLib.job import Job, Steps
 from NonrigidAdaGradRegLib.logic import RegistrationLogic
 from NonrigidAdaGradRegLib.panel.binding import Binder
 from NonrigidAdaGradRegLib.panel.compare_section import CompareSection
 from NonrigidAdaGradRegLib.panel.installation_section import InstallationSection
-from NonrigidAdaGradRegLib.panel.pair_editor import PairEditor
+from NonrigidAdaGradRegLib.panel.pair_editor import GuideEditor, LandmarkEditor
+from NonrigidAdaGradRegLib.panel.region_picker import RegionPicker
 from NonrigidAdaGradRegLib.panel.settings_form import SettingsForm
 from NonrigidAdaGradRegLib.panel.tre_section import TreSection
+from NonrigidAdaGradRegLib.panel.use_section import UseSection
+from NonrigidAdaGradRegLib.panel.verdict_section import VerdictSection
 from NonrigidAdaGradRegLib.panel.view_buttons import ViewButtons
 from NonrigidAdaGradRegLib.parameters import Role
 from NonrigidAdaGradRegLib.registration import Inputs, Outputs, obstacle
+from NonrigidAdaGradRegLib.sources import KEYWORDS, Sources
 
 _SELECTORS = {
     "fixedVolumeSelector": Role.FIXED_VOLUME,
@@ -42,24 +47,38 @@ class Panel:
         self._complaint = ""
         for name, role in _SELECTORS.items():
             binder.node(getattr(ui, name), role)
+        self._pickers = []
+        for name, word in KEYWORDS.items():
+            selector, role = getattr(ui, f"{word}Selector"), Role[name.upper()]
+            if (box := getattr(ui, f"{word}PartBox", None)) is not None:
+                self._pickers.append(RegionPicker(selector, box, binder, role))
+            else:
+                binder.node(selector, role)
         binder.flag(ui.transformBox, "CreateTransform")
         binder.flag(ui.volumeBox, "CreateVolume")
         self._settings = SettingsForm(ui, binder, self._complain)
         self._installation = InstallationSection(ui, binder, self._session.worker)
         self._tre = TreSection(ui, binder, self._session)
-        self._pairs = PairEditor(ui, self._session)
+        self._editors = LandmarkEditor(ui, self._session), GuideEditor(ui, self._session)
+        self._sections = [
+            section(ui, binder, self._session, self._start_steps, lambda: self.job is None)
+            for section in (VerdictSection, UseSection)
+        ]
         self._views = ViewButtons(ui, binder)
         binder.on_update(self._update)
         self._compare = CompareSection(ui, binder, lambda: ui.registerButton.enabled)
         ui.compareButton.connect("clicked()", self._start_comparison)
         ui.adoptButton.connect("clicked()", self._adopt)
-        ui.registerButton.connect("clicked()", self._register)
+        ui.registerButton.connect("clicked()", lambda: self._register(refine=False))
+        ui.refineButton.connect("clicked()", lambda: self._register(refine=True))
+        ui.checkButton.connect("clicked()", lambda: self._start_steps(self._check(), _("Checking")))
         ui.cancelButton.connect("clicked()", self._cancel)
         ui.demoButton.connect("clicked()", self._load_demo)
         self._subscriptions = [
             (self._parameters.listeners, binder.update),
             (self._session.worker.listeners, binder.update),
             (self._session.live_tre.listeners, self._tre.show),
+            (self._session.live_tre.listeners, binder.update),
         ]
         for listeners, listener in self._subscriptions:
             listeners.append(listener)
@@ -76,7 +95,8 @@ class Panel:
 
     def exit(self) -> None:
         self._views.stop()
-        self._pairs.stop()
+        for editor in self._editors:
+            editor.stop()
 
     def cleanup(self) -> None:
         self.exit()
@@ -89,7 +109,8 @@ class Panel:
     def _choices(self) -> tuple[Inputs, Outputs]:
         fixed, moving, *lists = (self._parameters.node(role) for role in _SELECTORS.values())
         # A list without a partner measures nothing, but must not block the run.
-        inputs = Inputs(fixed, moving, *(lists if all(lists) else [None, None]))
+        own, other = lists if all(lists) else (None, None)
+        inputs = Inputs(fixed, moving, own, other, Sources.chosen(self._parameters))
         return inputs, Outputs(
             self._parameters.get("CreateTransform"), self._parameters.get("CreateVolume"), True
         )
@@ -106,6 +127,8 @@ class Panel:
     def _update(self) -> None:
         ui, busy, missing = self.ui, self.job is not None, self._obstacle()
         ui.registerButton.enabled = not busy and not missing
+        judged = self._parameters.judged_transform() is not None
+        ui.refineButton.enabled = ui.checkButton.enabled = ui.registerButton.enabled and judged
         ui.registerButton.toolTip = missing or _("Align the moving volume to the fixed volume.")
         ui.demoButton.enabled = ui.installButton.enabled = not busy
         ui.cancelButton.visible = ui.progressBar.visible = busy
@@ -120,8 +143,9 @@ class Panel:
         summary = self._parameters.get("ResultSummary")
         ui.summaryLabel.text, ui.summaryLabel.visible = summary, bool(summary)
 
-    def _register(self) -> None:
+    def _register(self, refine: bool) -> None:
         inputs, outputs = self._choices()
+        start = {"initial": self._parameters.judged_transform()} if refine else {}
         self._run(
             lambda: self._logic.start(
                 inputs.fixed,
@@ -133,13 +157,29 @@ class Panel:
                 show=True,
                 progress=self._show_progress,
                 done=self._finished,
+                **inputs.sources.keywords() | start,
                 **self._parameters.engine_settings(),
             ),
             _("Starting"),
         )
 
+    def _check(self) -> Steps[Any]:
+        transform, settings = (
+            self._parameters.judged_transform(),
+            self._parameters.engine_settings(),
+        )
+        inputs = self._choices()[0]
+        return (yield from check_steps(self._session, inputs, transform, settings, show=True))
+
+    def _start_steps(self, steps: Steps[Any], message: str) -> None:
+        needs = [self._parameters.judged_transform()]
+        self._run(
+            lambda: self._logic.run(steps, needs, self._show_progress, self._finished), message
+        )
+
     def _start_comparison(self) -> None:
-        nodes, arguments = vars(self._choices()[0]).values(), self._compare.arguments()
+        *nodes, sources = vars(self._choices()[0]).values()
+        arguments = self._compare.arguments() | sources.keywords()
         self._run(
             lambda: self._logic.startComparison(
                 *nodes, show=True, progress=self._show_progress, done=self._compared, **arguments

@@ -1,4 +1,4 @@
-"""Adding a pair of landmarks with two clicks, and deleting one."""
+"""Adding a pair of landmarks or guides with two clicks."""
 
 import re
 from collections.abc import Callable
@@ -8,42 +8,49 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
+from adagradreg.core.landmarks import match
 from NonrigidAdaGradRegLib import landmarks, views
 from NonrigidAdaGradRegLib.parameters import Role
 from NonrigidAdaGradRegLib.session import Session
 
-_LISTS = (Role.FIXED_LANDMARKS, Role.MOVING_LANDMARKS)
 _VOLUMES = (Role.FIXED_VOLUME, Role.MOVING_VOLUME)
 
 
-class PairEditor(slicer.util.VTKObservationMixin):
-    def __init__(self, ui: Any, session: Session) -> None:
+class _PairEditor(slicer.util.VTKObservationMixin):
+    _roles: tuple[Role, Role]
+    _letter: str
+
+    def __init__(self, button: Any, prompt: Any, names: list[str], session: Session) -> None:
         super().__init__()
-        self._ui, self._parameters, self._live = ui, session.parameters, session.live_tre
+        self._label, self._names = prompt, names
+        self._parameters, self._live = session.parameters, session.live_tre
         self._points: list[tuple[Any, str]] = []
         """The list and the ID of the two points being placed."""
         self._on_second = False
         self._restore_views: Callable[[], None] = lambda: None
         self._prompt("")
-        ui.addPairButton.connect("clicked()", self._add)
-        ui.deletePairButton.connect("clicked()", self._delete)
+        button.connect("clicked()", self._add)
+
+    def _pairing(self, lists: list[Any]) -> str:
+        rule, matched = match(*(landmarks.read(node).names for node in lists))
+        return rule if matched else "name"
 
     def _add(self) -> None:
         self.stop()
-        lists = [self._parameters.node(role) for role in _LISTS]
-        for side, name in enumerate([_("Fixed"), _("Moving")]):
+        lists = [self._parameters.node(role) for role in self._roles]
+        for side, name in enumerate(self._names):
             if lists[side] is None or (side and lists[1] is lists[0]):
                 lists[side] = landmarks.add_list(name)
-                self._parameters.set_node(_LISTS[side], lists[side])
-        self._live.refresh()
-        assessment = self._live.assessment
-        by_name = (
-            assessment is None or not assessment.indices or assessment.pairs.paired_by == "name"
-        )
+                if volume := self._parameters.node(_VOLUMES[side]):
+                    # Or a click on a volume that is under the result would be taken as unmoved.
+                    lists[side].SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+                self._parameters.set_node(self._roles[side], lists[side])
         labels = " ".join(label for node in lists for label in landmarks.read(node).names)
         number = 1 + max(map(int, re.findall(r"\d{1,9}", labels)), default=0)
+        by_name = self._pairing(lists) == "name"
         for node, letter in zip(lists, "FM", strict=True):
-            row = node.AddControlPoint([0, 0, 0], f"L{number}" if by_name else f"{letter}-{number}")
+            label = f"{self._letter}{number}" if by_name else f"{letter}-{number}"
+            row = node.AddControlPoint([0, 0, 0], label)
             node.UnsetNthControlPointPosition(row)
             self._points.append((node, node.GetNthControlPointID(row)))
         self._restore_views = views.remember_layers()
@@ -95,13 +102,36 @@ class PairEditor(slicer.util.VTKObservationMixin):
         self._prompt("")
 
     def _prompt(self, text: str) -> None:
-        self._ui.placingLabel.text, self._ui.placingLabel.visible = text, bool(text)
+        self._label.text, self._label.visible = text, bool(text)
+
+
+class GuideEditor(_PairEditor):
+    _roles = Role.FIXED_GUIDES, Role.MOVING_GUIDES
+    _letter = "G"
+
+    def __init__(self, ui: Any, session: Session) -> None:
+        names = [_("Fixed guides"), _("Moving guides")]
+        super().__init__(ui.addGuideButton, ui.guidePlacingLabel, names, session)
+
+
+class LandmarkEditor(_PairEditor):
+    _roles = Role.FIXED_LANDMARKS, Role.MOVING_LANDMARKS
+    _letter = "L"
+
+    def __init__(self, ui: Any, session: Session) -> None:
+        super().__init__(ui.addPairButton, ui.placingLabel, [_("Fixed"), _("Moving")], session)
+        ui.deletePairButton.connect("clicked()", self._delete)
+
+    def _pairing(self, lists: list[Any]) -> str:
+        self._live.refresh()
+        assessment = self._live.assessment
+        return assessment.pairs.paired_by if assessment and assessment.indices else "name"
 
     def _delete(self) -> None:
         self._live.refresh()
         assessment, selected = self._live.assessment, self._live.selected
         if assessment is not None and selected is not None:
-            for role, row in zip(_LISTS, assessment.indices[selected], strict=True):
+            for role, row in zip(self._roles, assessment.indices[selected], strict=True):
                 self._parameters.node(role).RemoveNthControlPoint(row)
 
 

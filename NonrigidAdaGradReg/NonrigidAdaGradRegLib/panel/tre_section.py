@@ -102,6 +102,13 @@ class TreSection:
         falling = table.horizontalHeader().sortIndicatorOrder() == qt.Qt.DescendingOrder
         self._pair_of_row = sorted(range(len(names)), key=keys.__getitem__, reverse=falling)
         rows = numbers.tolist()
+        if assessment is not None and assessment.tre is not None:
+            notes = assessment.tre.notes(
+                verdict.suspect_landmarks if (verdict := self._live.verdict) else ()
+            )
+            names = tuple(
+                f"{a} ({note})" if note else a for a, note in zip(names, notes, strict=True)
+            )
         self._cells.show([[names[pair], *_texts(rows[pair])] for pair in self._pair_of_row])
         if self._live.selected is None:
             table.clearSelection()

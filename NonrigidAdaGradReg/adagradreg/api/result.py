@@ -1,18 +1,32 @@
 """The outcome of a registration."""
 
 import os
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import SimpleITK as sitk
 
-from adagradreg.core import landmarks
+from adagradreg.api.carrying import Carrier
+from adagradreg.api.inputs import inside, pair_sources
 from adagradreg.core.errors import InputError
+from adagradreg.core.evidence import Evidence
+from adagradreg.core.intensities import Intensities
+from adagradreg.core.landmarks import Pairs
+from adagradreg.core.names import EXTRAS
 from adagradreg.core.record import Record
+from adagradreg.core.structures import Structure
 from adagradreg.core.transforms import map_points
 from adagradreg.core.tre import Tre
+from adagradreg.core.verdict import Focus, Tolerances, Verdict, judge
 from adagradreg.files import folders, result_folder
-from adagradreg.files.images import ImageLike, as_volume
-from adagradreg.files.landmarks import LandmarksLike, as_landmarks
+from adagradreg.files.images import ImageLike, as_volume, image_on, write_image
+from adagradreg.files.landmarks import LandmarksLike
+from adagradreg.files.structures import StructuresLike
+
+PathLike = str | os.PathLike[str]
 
 
 class Result:
@@ -22,10 +36,14 @@ class Result:
         self,
         transform: sitk.Transform,
         record: Record,
-        pairs: landmarks.Pairs | None,
+        pairs: Pairs | None,
         *,
+        guides: Pairs | None = None,
+        evidence: Evidence | Callable[[], Evidence] | None = None,
+        focus: Focus | Sequence[Structure] | None = None,
+        fixed: sitk.Image | None = None,
         moving: sitk.Image | None = None,
-        warped_path: Path | None = None,
+        folder: Path | None = None,
     ) -> None:
         self.transform = transform
         """Maps fixed points to moving points, in LPS millimetres."""
@@ -33,18 +51,24 @@ class Result:
         """The settings, the metric chosen, the linear motion, the losses and the times."""
         self.landmarks = pairs
         """The pairs that were given to `register`, if any."""
-        self._moving, self._warped_path = moving, warped_path
-        self._warped: sitk.Image | None = None
+        self.guides = guides
+        """The pairs that pulled it, or a result that it started from."""
+        self._evidence, self._focus = evidence, focus
+        self._fixed, self._moving, self._folder = fixed, moving, folder
+        self._inverse: sitk.Transform | None = None
 
     @property
+    def carrier(self) -> Carrier:
+        # A result from a GPU may be opened where there is none.
+        device = "cpu" if self.record.settings.device == "cpu" else "auto"
+        return Carrier(self.transform, self.record.fixed_grid, self.record.moving_grid, device)
+
+    @cached_property
     def warped(self) -> sitk.Image:
         """The moving image on the fixed grid, computed on first use."""
-        if self._warped is None:
-            if self._moving is not None:
-                self._warped, self._moving = self.warp(self._moving), None
-            else:
-                self._warped = as_volume(self._warped_path or "", "warped image")
-        return self._warped
+        if self._moving is not None:
+            return self.warp(self._moving)
+        return as_volume((self._folder or Path()) / result_folder.WARPED, "warped image")
 
     def warp(self, image: ImageLike, *, labels: bool = False) -> sitk.Image:
         """Resample any volume from the moving image's space onto the fixed grid.
@@ -52,12 +76,56 @@ class Result:
         With `labels`, values are never mixed, and what the image does not cover is 0.
         """
         image = as_volume(image, "image")
+        background = 0 if labels else Intensities.of(sitk.GetArrayViewFromImage(image)).background
 
         from adagradreg.registration.warping import warp
 
-        # A result from a GPU may be opened where there is none.
-        device = "cpu" if self.record.settings.device == "cpu" else "auto"
-        return warp(image, self.transform, self.record.fixed_grid, labels, device)
+        grid, device = self.record.fixed_grid, self.carrier.device
+        return warp(image, self.transform, grid, device, labels=labels, background=background)
+
+    def apply(
+        self,
+        source: Any,
+        output: PathLike | None = None,
+        *,
+        to: str = "fixed",
+        grid: ImageLike | None = None,
+        kind: str = "auto",
+        overwrite: bool = False,
+    ) -> Any:
+        """Carry an image, dose, label map, segmentation, model or points to the other space."""
+        if output is not None:
+            folders.check_file(Path(output), overwrite)
+        carried = self.carrier.carry(source, to, grid, kind)
+        if output is not None:
+            carried.write(Path(output), overwrite)
+        return carried.thing
+
+    def inverse(self) -> sitk.Transform:
+        """Return the transform from moving points to fixed points."""
+        if self._inverse is None:
+            from adagradreg.registration.inverse import invert
+
+            carrier = self.carrier
+            self._inverse = invert(self.transform, carrier.fixed, carrier.moving, carrier.device)
+        return self._inverse
+
+    def displacement_field(self) -> sitk.Image:
+        from adagradreg.registration.fields import displacement_field
+
+        return displacement_field(self.transform, self.record.fixed_grid)
+
+    def jacobian_map(self) -> sitk.Image:
+        """Return the Jacobian determinant on the fixed grid."""
+        from adagradreg.registration.fields import jacobian_map
+
+        return jacobian_map(self.transform, self.record.fixed_grid, self.carrier.device)
+
+    def doubt_map(self) -> sitk.Image:
+        """Return the shift in mm that block matching still finds; NaN where it cannot tell."""
+        if self.evidence is None:
+            raise InputError("This result was saved without its maps; use adagradreg.check.")
+        return image_on(self.evidence.maps.grid, self.evidence.maps["doubt_mm"])
 
     def tre(
         self, fixed_points: LandmarksLike | None = None, moving_points: LandmarksLike | None = None
@@ -66,33 +134,108 @@ class Result:
         pairs = pair_sources(fixed_points, moving_points) or self.landmarks
         if pairs is None:
             raise InputError("This result has no landmarks; pass the fixed and the moving ones.")
-        return Tre.of(pairs, map_points(self.transform, pairs.fixed_lps))
+        return Tre.of(pairs, map_points(self.transform, pairs.fixed_lps), self.guides)
 
-    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the result folder, whole or not at all."""
+    @property
+    def evidence(self) -> Evidence | None:
+        """The measures behind the verdict, computed on first use."""
+        if callable(self._evidence):
+            self._evidence = self._evidence()
+        return self._evidence
+
+    @property
+    def focus(self) -> Focus | None:
+        if isinstance(self._focus, Sequence):
+            self._focus = Focus.of(self._focus, self.evidence)
+        return self._focus
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """`pass`, `review` or `fail`, with its reasons and what was not checked."""
+        return self.judge()
+
+    def judge(
+        self,
+        fixed_points: LandmarksLike | None = None,
+        moving_points: LandmarksLike | None = None,
+        *,
+        focus: StructuresLike | None = None,
+    ) -> Verdict:
+        """Return the verdict with other landmarks, or within a structure of the fixed image."""
+        record, tre = self.record, None
+        if self.landmarks is not None or fixed_points is not None or moving_points is not None:
+            tre = self.tre(fixed_points, moving_points)
+        chosen = Focus.of(inside(focus, "focus", "fixed", record.fixed_grid), self.evidence)
+        tolerances = Tolerances.of(record.settings, record.fixed_grid, record.moving_grid)
+        return judge(self.evidence, tre, tolerances, chosen or self.focus)
+
+    def report(self, path: PathLike, *, title: str = "", overwrite: bool = False) -> None:
+        """Write the report as one HTML file. Only the title can name the patient."""
+        with folders.staged_file(Path(path), overwrite) as staging:
+            self._write_report(staging, title)
+
+    def _write_report(self, path: Path, title: str) -> None:
+        from adagradreg.report.page import render
+
+        images = None
+        if self._fixed is not None and self._moving is not None:
+            images = self._fixed, self._moving, self.transform
+        tre = None if self.landmarks is None else self.tre()
+        path.write_text(render(self.verdict, self.record, tre, images, title), encoding="utf-8")
+
+    def save(
+        self,
+        folder: PathLike,
+        *,
+        overwrite: bool = False,
+        also: Iterable[str] = (),
+        title: str = "",
+    ) -> None:
+        """Write the result folder, whole or not at all.
+
+        `also` names extra files: `inverse`, `field` or `jacobian`. `title` heads the report.
+        """
+        extras = result_folder.checked_extras(also)
         with folders.staged(Path(folder), overwrite, result_folder.NAMES) as staging:
-            tre = None if self.landmarks is None else self.tre()
-            result_folder.write(staging, self.transform, self.warped, self.record, tre)
+            self.write_into(staging, extras, title)
+
+    def write_into(self, staging: Path, extras: Iterable[str] = (), title: str = "") -> None:
+        tre = None if self.landmarks is None else self.tre()
+        stored = result_folder.Stored(
+            self.transform, self.record, self.landmarks, self.guides, self.evidence, self.focus
+        )
+        result_folder.write(staging, stored, self.warped, tre, self.verdict)
+        earlier = self._folder and self._folder / result_folder.REPORT
+        if earlier and earlier.is_file() and not title:
+            # It has the pictures, which cannot be drawn without the images.
+            shutil.copyfile(earlier, staging / result_folder.REPORT)
+        else:
+            self._write_report(staging / result_folder.REPORT, title)
+        for extra in extras:
+            path = staging / EXTRAS[extra]
+            if extra == "inverse":
+                result_folder.write_transform(self.inverse(), path)
+            else:
+                write_image(
+                    self.displacement_field() if extra == "field" else self.jacobian_map(), path
+                )
 
     def __repr__(self) -> str:
         record = self.record
         tre = "" if self.landmarks is None else f", TRE {self.tre()}"
-        seconds = record.seconds["total"]
-        return f"<Result: {record.settings.stage}, {record.metric.name}, {seconds:.1f} s{tre}>"
+        what = f"{record.settings.stage}, {record.metric.name}, {record.seconds['total']:.1f} s"
+        return f"<Result: {self.verdict.status}, {what}{tre}>"
 
 
-def load(folder: str | os.PathLike[str]) -> Result:
-    """Open a result folder. Only warping another image needs torch."""
-    folder = Path(folder)
-    return Result(*result_folder.read(folder), warped_path=folder.absolute() / result_folder.WARPED)
-
-
-def pair_sources(
-    fixed: LandmarksLike | None, moving: LandmarksLike | None
-) -> landmarks.Pairs | None:
-    if fixed is None and moving is None:
-        return None
-    if fixed is None or moving is None:
-        missing = "fixed" if fixed is None else "moving"
-        raise InputError(f"The {missing} landmarks are missing; give both lists, or neither.")
-    return landmarks.pair(as_landmarks(fixed, "fixed"), as_landmarks(moving, "moving"))
+def load(folder: PathLike) -> Result:
+    """Open a result folder. Only carrying data through it, and its other maps, need torch."""
+    stored = result_folder.read(Path(folder))
+    return Result(
+        stored.transform,
+        stored.record,
+        stored.pairs,
+        guides=stored.guides,
+        evidence=stored.evidence,
+        focus=stored.focus,
+        folder=Path(folder).absolute(),
+    )

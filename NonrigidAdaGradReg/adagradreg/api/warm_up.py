@@ -10,4 +10,5 @@ def warm_up(device: str = "auto") -> str:
     blob = sitk.GaussianSource(sitk.sitkFloat32, [40] * 3, [6, 8, 10], [20] * 3)
     result = register(blob, blob, quality="fast", device=device)
     result.warp(blob)
+    result.judge()
     return result.record.device

@@ -17,11 +17,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         from adagradreg.cli.commands import COMMANDS
 
-        COMMANDS[arguments.command](arguments)
+        return COMMANDS[arguments.command](arguments)
     except AdaGradRegError as error:
         print(f"adagradreg: {error}", file=sys.stderr)
         return EXIT_BAD_INPUT if isinstance(error, InputError) else EXIT_FAILED
     except KeyboardInterrupt:
         print("adagradreg: Interrupted.", file=sys.stderr)
         return EXIT_FAILED
-    return 0

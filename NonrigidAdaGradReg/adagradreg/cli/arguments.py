@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import adagradreg
 from adagradreg.core.errors import InputError
+from adagradreg.core.names import EXTRAS, KINDS, SIDES, SOURCES
 from adagradreg.core.settings import DEFAULTS, SPECS, parse_numbers
 
 
@@ -32,12 +33,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
             metavar=role.upper(),
             help=f"the {role} volume: a file or a DICOM folder",
         )
-        register.add_argument(
-            f"--{role}-landmarks",
-            type=Path,
-            metavar="FILE",
-            help=f"{role} points, to measure the error (.mrk.json, .fcsv or x y z rows)",
-        )
+    _add_sources(register)
+    _add_extras(register)
+    _add_apply(commands)
     demo = _add_command(commands, "demo", "Register a generated phantom, and draw the result.")
     compare = _add_command(commands, "compare", "Run several methods on the same pairs.")
     compare.add_argument(
@@ -69,14 +67,54 @@ def settings_of(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in vars(arguments).items() if name in SPECS}
 
 
-def _add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+def sources_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name, value in vars(arguments).items() if name in SOURCES}
+
+
+def _add_command(
+    commands: Any, name: str, summary: str, output: str = "the result folder"
+) -> argparse.ArgumentParser:
     command: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
-    command.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="OUT", help="the result folder"
-    )
+    command.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help=output)
     command.add_argument("--overwrite", action="store_true", help="replace a result that is there")
     command.add_argument("--quiet", action="store_true", help="print nothing but errors")
     return command
+
+
+def _add_sources(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group(
+        "optional inputs",
+        "A region is a label map, a .seg.nrrd or an ROI's .mrk.json. "
+        "FILE#NAME takes one label or segment.",
+    )
+    for name, text in SOURCES.items():
+        group.add_argument(f"--{name.replace('_', '-')}", type=Path, metavar="FILE", help=text)
+
+
+def _add_extras(command: argparse.ArgumentParser) -> None:
+    for name, file in EXTRAS.items():
+        command.add_argument(
+            f"--save-{name}", action="append_const", const=name, dest="also", help=f"add {file}"
+        )
+    command.add_argument(
+        "--title", default="", metavar="TEXT", help="head the report with this, such as a name"
+    )
+
+
+def _add_apply(commands: Any) -> None:
+    summary = "Carry an image, dose, label map, segmentation, model or points through a result."
+    apply = _add_command(commands, "apply", summary, "the file to write")
+    apply.add_argument("result", type=Path, metavar="RESULT", help="a result folder")
+    apply.add_argument("input", type=Path, metavar="INPUT", help="what to carry")
+    apply.add_argument(
+        "--to", choices=SIDES, default=SIDES[0], type=str.lower, help="the image to carry it to"
+    )
+    apply.add_argument(
+        "--grid", metavar="FILE", help="take this image's grid, or with 'input' the input's own"
+    )
+    apply.add_argument(
+        "--kind", choices=KINDS, default=KINDS[0], type=str.lower, help="what an image holds"
+    )
 
 
 def _add_settings(command: argparse.ArgumentParser) -> None:

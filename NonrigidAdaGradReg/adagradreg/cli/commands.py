@@ -7,26 +7,28 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from adagradreg.api.register import register
-from adagradreg.api.result import Result
-from adagradreg.cli.arguments import settings_of
+from adagradreg.api.result import Result, load
+from adagradreg.cli.arguments import settings_of, sources_of
 from adagradreg.core.comparison import VARIED
 from adagradreg.core.errors import InputError, RegistrationError
 from adagradreg.core.progress import Progress, ProgressCallback
-from adagradreg.files.folders import check_writable
+from adagradreg.core.text import listed, vector_text
+from adagradreg.core.verdict import FAIL
+from adagradreg.files.folders import check_file, check_writable
 
-_MOST_LISTED = 10
+EXIT_VERDICT_FAIL = 3
 
 
 def _register(arguments: Namespace, progress: ProgressCallback) -> Result:
     result = register(
         arguments.fixed,
         arguments.moving,
-        fixed_landmarks=arguments.fixed_landmarks,
-        moving_landmarks=arguments.moving_landmarks,
         progress=progress,
+        **sources_of(arguments),
         **settings_of(arguments),
     )
-    result.save(arguments.output, overwrite=arguments.overwrite)
+    also, title = arguments.also or (), arguments.title
+    result.save(arguments.output, overwrite=arguments.overwrite, also=also, title=title)
     return result
 
 
@@ -38,7 +40,23 @@ def _demo(arguments: Namespace, progress: ProgressCallback) -> Result:
     )
 
 
-def _compare(arguments: Namespace) -> None:
+def _apply(arguments: Namespace) -> int:
+    check_file(arguments.output, arguments.overwrite)
+    result = load(arguments.result)
+    carried = result.carrier.carry(arguments.input, arguments.to, arguments.grid, arguments.kind)
+    carried.write(arguments.output, arguments.overwrite)
+    if not arguments.quiet:
+        _print(f"Carried as {carried.kind} to the {arguments.to} image: {arguments.output}")
+    if result.verdict.status == FAIL:
+        print("adagradreg: The registration's verdict is fail; see its report.", file=sys.stderr)
+    return _exit_status(result)
+
+
+def _exit_status(result: Result) -> int:
+    return EXIT_VERDICT_FAIL if result.verdict.status == FAIL else 0
+
+
+def _compare(arguments: Namespace) -> int:
     from adagradreg.studies.compare import compare
 
     if len(arguments.images) % 2:
@@ -59,6 +77,7 @@ def _compare(arguments: Namespace) -> None:
         _print(f"{outcome}\nFiles: {arguments.output}")
     if failed := sum(bool(run.error) for run in outcome.runs):
         raise RegistrationError(f"{failed} of the runs failed; runs.csv gives the reasons.")
+    return 0
 
 
 def _print(text: str) -> None:
@@ -69,8 +88,8 @@ def _print(text: str) -> None:
 
 def _with_summary(
     work: Callable[[Namespace, ProgressCallback], Result],
-) -> Callable[[Namespace], None]:
-    def command(arguments: Namespace) -> None:
+) -> Callable[[Namespace], int]:
+    def command(arguments: Namespace) -> int:
         began = time.perf_counter()
         check_writable(arguments.output, arguments.overwrite)
         with _progress_bar(arguments.quiet) as progress:
@@ -78,8 +97,10 @@ def _with_summary(
         if not arguments.quiet:
             files = sorted(p.name for p in arguments.output.iterdir() if not p.name.startswith("."))
             lines = _summary(result, time.perf_counter() - began)
-            lines["Files"] = f"{arguments.output} ({_listed(files)})"
-            _print("\n".join(f"{label + ':':10}{line}" for label, line in lines.items()))
+            lines["Files"] = f"{arguments.output} ({', '.join(files)})"
+            for label, text in lines.items():
+                _print(f"{label + ':':10}{text}".replace("\n", "\n" + 10 * " "))
+        return _exit_status(result)
 
     return command
 
@@ -102,16 +123,13 @@ def _progress_bar(quiet: bool) -> Iterator[ProgressCallback]:
 
 
 def _summary(result: Result, seconds: float) -> dict[str, str]:
-    record, lines = result.record, {}
+    record, lines = result.record, {"Verdict": str(result.verdict)}
     if result.landmarks is not None:
         lines["TRE"] = str(result.tre())
         if result.landmarks.left_out:
-            lines["Left out"] = _listed(list(result.landmarks.left_out))
+            lines["Left out"] = listed(result.landmarks.left_out)
     linear, metric = record.linear, record.metric
-    shift, angles = (
-        ", ".join(f"{round(number, 1) + 0:.1f}" for number in numbers)
-        for numbers in (linear.shift_lps_mm, linear.angles_lps_degrees)
-    )
+    shift, angles = vector_text(linear.shift_lps_mm), vector_text(linear.angles_lps_degrees)
     lines["Linear"] = f"{linear.kind}; shift ({shift}) mm, angles ({angles}) degrees, in L, P, S"
     lines["Metric"] = " then ".join(
         dict.fromkeys(
@@ -126,9 +144,9 @@ def _summary(result: Result, seconds: float) -> dict[str, str]:
     return lines
 
 
-def _listed(items: list[str]) -> str:
-    more = len(items) - _MOST_LISTED
-    return ", ".join(items[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
-
-
-COMMANDS = {"register": _with_summary(_register), "demo": _with_summary(_demo), "compare": _compare}
+COMMANDS = {
+    "register": _with_summary(_register),
+    "demo": _with_summary(_demo),
+    "compare": _compare,
+    "apply": _apply,
+}

@@ -38,10 +38,54 @@ class Grid:
     def array_index_to_lps(self) -> Array:
         return affine(self.axes_lps * self.spacing[::-1], self.origin)
 
-    def contains(self, points_lps: Array) -> Array:
-        index = transformed(np.linalg.inv(self.array_index_to_lps), points_lps)
+    @property
+    def frame_to_lps(self) -> Array:
+        """From millimetres along the array's axes, counted from the first voxel."""
+        return affine(self.axes_lps, self.origin)
+
+    @property
+    def voxel_ml(self) -> float:
+        return float(np.prod(self.spacing)) / 1000
+
+    def array_indices(self, points_lps: Array) -> Array:
+        return transformed(np.linalg.inv(self.array_index_to_lps), points_lps)
+
+    def nearest_voxels(self, points_lps: Array) -> tuple[Array, ...]:
+        """Return an index into the image's array."""
+        index = np.floor(self.array_indices(points_lps) + 0.5).astype(np.int64)
+        return tuple(np.clip(index, 0, np.array(self.size[::-1]) - 1).T)
+
+    def points_lps(self) -> Array:
+        """Return the centre of every voxel, in the array's order."""
+        return transformed(self.array_index_to_lps, np.indices(self.size[::-1]).reshape(3, -1).T)
+
+    def corners_lps(self) -> Array:
+        voxels = Box(np.full(3, -0.5), np.array(self.size[::-1]) - 0.5)
+        return transformed(self.array_index_to_lps, voxels.corners())
+
+    def part(self, cut: tuple[slice, ...]) -> "Grid":
+        """Return the grid of `array[cut]`."""
+        ranges = [range(count)[piece] for count, piece in zip(self.size[::-1], cut, strict=True)]
+        origin = transformed(self.array_index_to_lps, np.array([r.start for r in ranges]))
+        size = tuple(len(r) for r in reversed(ranges))
+        return Grid(size, self.spacing, tuple(origin.tolist()), self.direction)
+
+    def cut_around(self, points_lps: Array, margin_voxels: int = 0) -> tuple[slice, ...]:
+        """Return the slices of the array that span these points; none if they miss it."""
+        index = self.array_indices(points_lps)
+        low = np.maximum(np.floor(index.min(axis=0)) - margin_voxels, 0).astype(int)
+        high = np.minimum(np.ceil(index.max(axis=0)) + 1 + margin_voxels, self.size[::-1]).astype(
+            int
+        )
+        return tuple(map(slice, low.tolist(), high.tolist())) if (low < high).all() else ()
+
+    def contains(self, points_lps: Array, margin_mm: float = 0) -> Array:
+        index, reach = (
+            self.array_indices(points_lps),
+            0.5 + margin_mm / np.array(self.spacing[::-1]),
+        )
         return np.asarray(
-            ((index >= -0.5) & (index <= np.array(self.size[::-1]) - 0.5)).all(axis=1)
+            ((index >= -reach) & (index <= np.array(self.size[::-1]) - 1 + reach)).all(axis=1)
         )
 
     def place(self, image: "sitk.Image") -> "sitk.Image":
@@ -72,11 +116,19 @@ class Box:
         """The side of a cube of the same volume."""
         return float(np.cbrt(self.extent_mm.prod()))
 
+    @classmethod
+    def around(cls, points: Array) -> "Box":
+        return cls(points.min(axis=0), points.max(axis=0))
+
+    def holds(self, points: Array) -> Array:
+        return np.asarray(((points >= self.low_mm) & (points <= self.high_mm)).all(axis=1))
+
+    def corners(self) -> Array:
+        return np.array(list(itertools.product(*zip(self.low_mm, self.high_mm, strict=True))))
+
     def mapped(self, matrix: Array) -> "Box":
         """Return the smallest box that holds this one after the mapping."""
-        corners = itertools.product(*zip(self.low_mm, self.high_mm, strict=True))
-        points = transformed(matrix, np.array(list(corners)))
-        return Box(points.min(axis=0), points.max(axis=0))
+        return Box.around(transformed(matrix, self.corners()))
 
     def grown(self, margin_mm: float | Array) -> "Box":
         return Box(self.low_mm - margin_mm, self.high_mm + margin_mm)
@@ -97,5 +149,20 @@ def transformed(matrix: Array, points: Array) -> Array:
 
 
 def nearest_rotation(linear: Array) -> Array:
+    """Of one 3 x 3 matrix or a stack."""
     left, _, right = np.linalg.svd(linear)
     return np.asarray(left @ right)
+
+
+def fitted_motion(sources: Array, targets: Array, kind: str, weights: Array | None = None) -> Array:
+    """Return the `rigid` or `affine` matrix that takes the sources nearest to the targets."""
+    weights = np.ones(len(sources)) if weights is None else weights
+    own, other = (np.average(points, axis=0, weights=weights) for points in (sources, targets))
+    weighted = (sources - own) * weights[:, None]
+    cross = (targets - other).T @ weighted
+    if kind == "rigid":
+        left, _, right = np.linalg.svd(cross)
+        linear = left * [1, 1, np.sign(np.linalg.det(left @ right))] @ right
+    else:
+        linear = cross @ np.linalg.inv((sources - own).T @ weighted)
+    return affine(linear, other - linear @ own)

@@ -10,6 +10,7 @@ from adagradreg.core.geometry import Array
 AIR_HU = -1000.0
 _SAMPLES = 50_000
 _DRAWN_VALUES = 16
+_EVEN_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,18 @@ class Intensities:
         if self.fill is not None and (self.water is None or self.fill > self.background):
             blank |= voxels == voxels.dtype.type(self.fill)
         return blank
+
+
+def looks_like_labels(voxels: Array) -> bool:
+    """Tell whole numbers in even patches from a scan, even one with a flat background."""
+    rows = voxels[:: max(1, len(voxels) // 64), :: max(1, voxels.shape[1] // 64)]
+    if not (rows != rows.flat[0]).any():
+        rows = voxels
+    if voxels.ndim > 3 or (rows != rows.round()).any():
+        return False
+    inner = ((rows != rows.min()) & (rows != rows.max()))[:, :, 1:]
+    same = rows[:, :, 1:] == rows[:, :, :-1]
+    return bool(len(np.unique(rows)) <= _DRAWN_VALUES or same[inner].mean() > _EVEN_SHARE)
 
 
 def _commonest(values: Array) -> float:

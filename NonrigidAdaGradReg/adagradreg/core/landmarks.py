@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,42 @@ class Pairs:
     """`name`, `number` or `order`."""
     left_out: tuple[str, ...] = ()
     """A phrase for each point that is in no pair."""
+
+    def document(self) -> dict[str, Any]:
+        return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in vars(self).items()}
+
+    @classmethod
+    def from_document(cls, saved: dict[str, Any] | None) -> "Pairs | None":
+        if saved is None:
+            return None
+        points = (
+            np.array(saved[name], float).reshape(-1, 3) for name in ("fixed_lps", "moving_lps")
+        )
+        return cls(
+            tuple(saved["names"]),
+            next(points),
+            next(points),
+            saved["paired_by"],
+            tuple(saved["left_out"]),
+        )
+
+
+def joined(first: Pairs | None, second: Pairs | None) -> Pairs | None:
+    """Return the pairs of both, each place once."""
+    if first is None or second is None:
+        return first or second
+    points = np.vstack([np.hstack([p.fixed_lps, p.moving_lps]) for p in (first, second)])
+    kept, names = (
+        np.sort(np.unique(points, axis=0, return_index=True)[1]),
+        first.names + second.names,
+    )
+    return Pairs(
+        tuple(names[i] for i in kept),
+        points[kept, :3],
+        points[kept, 3:],
+        second.paired_by,
+        second.left_out,
+    )
 
 
 def match(fixed: Sequence[str], moving: Sequence[str]) -> tuple[str, list[tuple[int, int]]]:

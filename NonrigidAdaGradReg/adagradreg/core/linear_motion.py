@@ -21,7 +21,7 @@ class LinearMotion:
     """Stretch along the L, P and S axes."""
 
     @classmethod
-    def of(cls, kind: str, linear_lps: Array, fixed: Grid) -> "LinearMotion":
+    def of(cls, linear_lps: Array, fixed: Grid) -> "LinearMotion":
         centre = transformed(fixed.array_index_to_lps, (np.array(fixed.size[::-1]) - 1) / 2)
         turn = nearest_rotation(linear_lps[:3, :3])
         angles = [
@@ -30,7 +30,7 @@ class LinearMotion:
             np.arctan2(turn[1, 0], turn[0, 0]),
         ]
         return cls(
-            kind,
+            "rigid" if np.allclose(linear_lps[:3, :3], turn, atol=1e-4) else "affine",
             tuple((transformed(linear_lps, centre) - centre).tolist()),
             tuple(np.degrees(angles).tolist()),
             tuple(np.linalg.norm(linear_lps[:3, :3], axis=0).tolist()),

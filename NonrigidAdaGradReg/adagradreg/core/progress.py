@@ -38,6 +38,15 @@ class Monitor:
             fraction = self._start + share * (self._end - self._start)
             self._progress(Progress(round(fraction, 6), self._message))
 
+    def part(self, first: float, last: float, label: str = "") -> "Monitor":
+        """Return a monitor for work that takes up this stretch of the whole."""
+
+        def report(inner: Progress) -> None:
+            message = f"{label}: {inner.message}" if label else inner.message
+            self.report(first + inner.fraction * (last - first), message)
+
+        return Monitor(report, self._cancel)
+
     def check(self) -> None:
         if self._cancel is not None and self._cancel():
             raise Cancelled("The registration was cancelled.")

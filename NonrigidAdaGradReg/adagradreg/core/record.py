@@ -47,6 +47,8 @@ class Record:
     seconds: dict[str, float]
     device: str
     versions: dict[str, str]
+    guidance: tuple[str, ...] = ()
+    """Which of the masks, `initial`, `guides` and `rigid` were given."""
 
 
 def record_from(document: dict[str, Any]) -> Record:
@@ -61,6 +63,7 @@ def record_from(document: dict[str, Any]) -> Record:
         seconds=document["seconds"],
         device=document["device"],
         versions=document["versions"],
+        guidance=tuple(document.get("guidance", ())),
     )
 
 

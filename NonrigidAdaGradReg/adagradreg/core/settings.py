@@ -130,6 +130,23 @@ class Settings:
         },
     )
     early_stopping: bool = _setting(True, "Leave a level once the loss has stopped falling.")
+    tolerance: float = _setting(
+        0.0,
+        "The verdict's limit for TRE, surface distance and inverse consistency; "
+        "0 takes the largest voxel dimension, as TG-132 does.",
+        limits=(0, 100),
+        unit="mm",
+    )
+    dice_tolerance: float = _setting(0.8, "The least Dice that passes.", limits=(0, 1))
+    volume_tolerance: float = _setting(
+        25.0,
+        "The largest change of a structure's volume that passes.",
+        limits=(0, 10_000),
+        unit="%",
+    )
+    inverse_consistency: bool = _setting(
+        False, "Also register the other way, and measure how far the two disagree."
+    )
     device: str = _setting(
         "auto",
         "Where to compute.",

@@ -58,6 +58,25 @@ def staged(folder: Path, overwrite: bool, owned: Sequence[str]) -> Iterator[Path
         shutil.rmtree(staging, ignore_errors=True)
 
 
+def check_file(path: Path, overwrite: bool) -> None:
+    check_writable(path.parent, overwrite=True)
+    if path.is_dir():
+        raise InputError(f"'{path}' is a folder; give the name of a file.")
+    if os.path.lexists(path) and not overwrite:
+        raise InputError(
+            f"'{path}' exists; choose another name, "
+            "or replace it with --overwrite (in Python, overwrite=True)."
+        )
+
+
+@contextmanager
+def staged_file(path: Path, overwrite: bool) -> Iterator[Path]:
+    """Yield a path to write to, which then takes the place of `path`."""
+    check_file(path, overwrite)
+    with staged(path.parent, True, ()) as staging:
+        yield staging / path.name
+
+
 def _swap(new: Path, folder: Path, attic: Path, owned: Sequence[str]) -> None:
     names = list(dict.fromkeys([*owned, *(path.name for path in new.iterdir())]))
     moves = [(folder / name, attic / name) for name in names if (folder / name).is_file()]

@@ -3,6 +3,8 @@
 Messages continue "The landmark file ...".
 """
 
+import csv
+import io
 import math
 import re
 from dataclasses import dataclass
@@ -12,7 +14,7 @@ import numpy as np
 from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import LPS_RAS_SIGNS
 from adagradreg.core.landmarks import Landmarks
-from adagradreg.files.table import Row, split_rows
+from adagradreg.files.table import Row, as_text, split_rows
 
 _AXES = {("x", "y", "z"): None, ("l", "p", "s"): "LPS", ("r", "a", "s"): "RAS"}
 _NAME_COLUMNS = ("label", "name", "landmark", "point", "id")
@@ -20,6 +22,10 @@ _SUMMARY_NAMES = ("total", "sum", "mean", "average", "sd")
 _FCSV_SPACES = {"0": "RAS", "RAS": "RAS", "1": "LPS", "LPS": "LPS"}
 # Slicer writes these two past the columns that its header names.
 _FCSV_LABEL, _FCSV_STATUS, _FCSV_DEFINED = 11, 14, "2"
+_FCSV_HEADER = (
+    "# Markups fiducial file version = 5.10\n# CoordinateSystem = LPS\n"
+    "# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID\n"
+)
 _NOT_MILLIMETRES = re.compile(r"\b(voxels?|pixels?|px|cm|um)\b|^\W*index\W*$|^\W*i\W+j\W+k\b", re.I)
 
 
@@ -53,6 +59,33 @@ def parse_table(text: str, is_fcsv: bool) -> Landmarks:
     if names[-1].lower() in _SUMMARY_NAMES:
         raise InputError(f"ends with a summary, '{names[-1]}', in line {body[-1].line}; delete it.")
     return Landmarks(points * LPS_RAS_SIGNS if space == "RAS" else points, names)
+
+
+def format_fcsv(landmarks: Landmarks) -> str:
+    text = io.StringIO()
+    text.write(_FCSV_HEADER)
+    for number, (name, point) in enumerate(
+        zip(landmarks.names, landmarks.points_lps, strict=True), 1
+    ):
+        status = _FCSV_DEFINED if np.isfinite(point).all() else 0
+        row = [
+            number,
+            *np.nan_to_num(point).tolist(),
+            0,
+            0,
+            0,
+            1,
+            1,
+            1,
+            0,
+            as_text(name),
+            "",
+            "",
+            status,
+            0,
+        ]
+        csv.writer(text, lineterminator="\n").writerow(row)
+    return text.getvalue()
 
 
 def _is_data(row: Row) -> bool:

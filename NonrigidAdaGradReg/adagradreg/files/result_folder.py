@@ -1,10 +1,10 @@
 """The files of a saved result. `docs/results.md` describes the format."""
 
-import csv
 import json
 import os
-from collections.abc import Callable
-from dataclasses import asdict
+import zipfile
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,87 +12,126 @@ import numpy as np
 import SimpleITK as sitk
 
 from adagradreg.core.errors import InputError
+from adagradreg.core.evidence import Evidence, StructureMeasures
 from adagradreg.core.landmarks import Pairs
-from adagradreg.core.record import Record, record_from, with_tuples
+from adagradreg.core.names import EXTRAS
+from adagradreg.core.record import Record, record_from
 from adagradreg.core.tre import Tre
-from adagradreg.files.table import as_text
+from adagradreg.core.verdict import Focus, Verdict
+from adagradreg.files.images import image_on, write_image
+from adagradreg.files.table import write_csv
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD, TRANSFORM, WARPED, TRE = "result.json", "transform.h5", "warped.nrrd", "tre.csv"
+REPORT, DOUBT, MAPS, STRUCTURES = "report.html", "doubt.nrrd", "maps.npz", "structures.csv"
 PICTURE = "before-after.png"
-NAMES = (RECORD, TRANSFORM, WARPED, TRE, PICTURE)
+NAMES = (RECORD, TRANSFORM, WARPED, TRE, REPORT, DOUBT, MAPS, STRUCTURES, PICTURE, *EXTRAS.values())
+
+
+@dataclass(frozen=True)
+class Stored:
+    transform: sitk.Transform
+    record: Record
+    pairs: Pairs | None
+    guides: Pairs | None
+    evidence: Evidence | None
+    focus: Focus | None
+
+
+def checked_extras(names: Iterable[str]) -> list[str]:
+    names = [names] if isinstance(names, str) else list(names)
+    for name in names:
+        if name not in EXTRAS:
+            raise InputError(f"A result has no extra file {name!r}; use {', '.join(EXTRAS)}.")
+    return names
 
 
 def write(
-    folder: Path, transform: sitk.Transform, warped: sitk.Image, record: Record, tre: Tre | None
+    folder: Path, stored: Stored, warped: sitk.Image, tre: Tre | None, verdict: Verdict
 ) -> None:
-    write_transform(transform, folder / TRANSFORM)
+    evidence, focus = stored.evidence, stored.focus
+    write_transform(stored.transform, folder / TRANSFORM)
     write_image(warped, folder / WARPED)
-    document = {"format_version": FORMAT_VERSION, **asdict(record), "landmarks": None, "tre": None}
+    document = {
+        "format_version": FORMAT_VERSION,
+        "verdict": verdict.document(),
+        "tre": tre and {"before": tre.before.statistics(), "after": tre.after.statistics()},
+        "inverse_consistency": evidence and evidence.inverse_consistency,
+        "evidence": evidence and evidence.document(),
+        **asdict(stored.record),
+        "landmarks": stored.pairs and stored.pairs.document(),
+        "guides": stored.guides and stored.guides.document(),
+    }
     if tre is not None:
-        document["landmarks"] = asdict(tre.pairs)
-        document["tre"] = {"before": tre.before.statistics(), "after": tre.after.statistics()}
-        _write_tre(folder / TRE, tre)
-    text = json.dumps(document, indent=1, default=np.ndarray.tolist, allow_nan=False)
+        _write_tre(folder / TRE, tre, verdict)
+    if evidence is not None:
+        write_image(image_on(evidence.maps.grid, evidence.maps["doubt_mm"]), folder / DOUBT)
+        blocks = np.empty(0) if focus is None else focus.blocks
+        np.savez_compressed(folder / MAPS, values=evidence.maps.values, focus=blocks)
+        if evidence.structures:
+            rows = ([s.name, *s.figures(), s.partly_seen] for s in evidence.structures)
+            write_csv(
+                folder / STRUCTURES, ["name", *StructureMeasures.FIGURES, "partly_seen"], rows
+            )
+    text = json.dumps(document, indent=1, allow_nan=False)
     (folder / RECORD).write_text(text + "\n", encoding="utf-8")
 
 
 def write_transform(transform: sitk.Transform, path: Path) -> None:
-    _write_with(sitk.WriteTransform, transform, path)
-
-
-def write_image(image: sitk.Image, path: Path) -> None:
-    _write_with(sitk.WriteImage, image, path)
-
-
-def _write_with(writer: Callable[[Any, str], None], thing: object, path: Path) -> None:
+    if path.suffix not in (".h5", ".tfm"):
+        raise InputError(f"'{path.name}' is no name for a transform; end it in .h5.")
     try:
-        writer(thing, str(path))
+        sitk.WriteTransform(transform, str(path))
     except RuntimeError as error:
         raise OSError(f"{path.name} could not be finished") from error
 
 
-def _write_tre(path: Path, tre: Tre) -> None:
+def _write_tre(path: Path, tre: Tre, verdict: Verdict) -> None:
     vectors = [f"{name}_{axis}" for name in ("residual", "fixed", "moving") for axis in "lps"]
-    pairs = tre.pairs
-    numbers = np.column_stack(
-        [
-            tre.before.distances,
-            tre.after.distances,
-            tre.residuals_lps,
-            pairs.fixed_lps,
-            pairs.moving_lps,
-        ]
+    pairs, errors = tre.pairs, (tre.before.distances, tre.after.distances)
+    numbers = np.column_stack([*errors, tre.residuals_lps, pairs.fixed_lps, pairs.moving_lps])
+    rows = zip(pairs.names, numbers.tolist(), tre.notes(verdict.suspect_landmarks), strict=True)
+    write_csv(
+        path,
+        ["name", "before_mm", "after_mm", *vectors, "note"],
+        ([name, *figures, note] for name, figures, note in rows),
     )
-    # With the byte-order mark, Excel reads names as UTF-8.
-    encoding = "utf-8" if all(name.isascii() for name in pairs.names) else "utf-8-sig"
-    with path.open("w", newline="", encoding=encoding, errors="replace") as file:
-        writer = csv.writer(file)
-        writer.writerow(["name", "before_mm", "after_mm", *vectors])
-        for name, row in zip(pairs.names, numbers, strict=True):
-            writer.writerow([as_text(name), *(f"{number:.4f}" for number in row)])
 
 
-def read(folder: Path) -> tuple[sitk.Transform, Record, Pairs | None]:
+def read(folder: Path) -> Stored:
     for name in (RECORD, TRANSFORM):
         if not os.path.isfile(folder / name):
             raise InputError(f"'{folder}' has no {name}; give a folder that a registration wrote.")
     try:
         document = json.loads((folder / RECORD).read_bytes())
         if document["format_version"] <= FORMAT_VERSION:
-            transform = sitk.ReadTransform(str(folder / TRANSFORM))
-            return transform, record_from(document), _pairs_from(document["landmarks"])
-    except (OSError, RuntimeError, LookupError, TypeError, ValueError) as error:
+            return Stored(
+                sitk.ReadTransform(str(folder / TRANSFORM)),
+                record_from(document),
+                Pairs.from_document(document["landmarks"]),
+                Pairs.from_document(document.get("guides")),
+                *_evidence(folder, document),
+            )
+    except (
+        OSError,
+        RuntimeError,
+        LookupError,
+        TypeError,
+        ValueError,
+        EOFError,
+        zipfile.BadZipFile,
+    ) as error:
         raise InputError(
             f"The result in '{folder}' is damaged; restore it or register again."
         ) from error
     raise InputError(f"The result in '{folder}' is from a newer version; upgrade adagradreg.")
 
 
-def _pairs_from(saved: dict[str, Any] | None) -> Pairs | None:
-    if saved is None:
-        return None
-    points: dict[str, Any] = {
-        name: np.array(saved[name], float) for name in ("fixed_lps", "moving_lps")
-    }
-    return Pairs(**with_tuples(saved) | points)
+def _evidence(folder: Path, document: dict[str, Any]) -> tuple[Evidence | None, Focus | None]:
+    # Format 1 has none.
+    if document.get("evidence") is None:
+        return None, None
+    with np.load(folder / MAPS) as maps:
+        evidence = Evidence.from_document(document["evidence"], maps["values"])
+        name = document["verdict"]["limited_to"]
+        return evidence, None if name is None else Focus(name, maps["focus"])

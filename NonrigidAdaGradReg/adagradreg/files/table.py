@@ -3,7 +3,9 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from adagradreg.core.errors import InputError
 
@@ -73,3 +75,20 @@ def _separator(line: str) -> str:
 def as_text(cell: str) -> str:
     """Keep a spreadsheet from running a user's text as a formula."""
     return f"'{cell}" if cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """Text stays text in a spreadsheet. None and NaN leave a cell empty."""
+
+    def cell(value: object) -> str:
+        if value is None or value != value:
+            return ""
+        if isinstance(value, float):
+            return f"{value:z.7g}"
+        return as_text(value) if isinstance(value, str) else str(value)
+
+    table = [list(map(cell, row)) for row in [header, *rows]]
+    # With the byte-order mark, Excel reads names as UTF-8.
+    encoding = "utf-8" if all(text.isascii() for row in table for text in row) else "utf-8-sig"
+    with path.open("w", newline="", encoding=encoding, errors="replace") as file:
+        csv.writer(file).writerows(table)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from adagradreg.core.geometry import Array, Box, affine
+from adagradreg.core.geometry import Array, Box, Grid, affine, transformed
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,11 @@ class Lattice:
         return cls(
             centre_mm - spacing_mm * (shape - 1) / 2, spacing_mm, tuple(int(n) for n in shape)
         )
+
+    @classmethod
+    def of(cls, grid: Grid) -> Self:
+        """Return a grid's voxels in its own frame."""
+        return cls(np.zeros(3), np.array(grid.spacing[::-1]), tuple(grid.size[::-1]))
 
     @classmethod
     def filling(cls, box: Box, spacing_mm: Array) -> Self:
@@ -46,6 +51,23 @@ class Lattice:
                 self.first_mm.tolist(), self.spacing_mm.tolist(), self.shape, strict=True
             )
         ]
+
+    def points(self, like: Tensor, matrix: Array | None = None) -> Tensor:
+        """Return every point, mapped by a 4 x 4 matrix if one is given: (3, n)."""
+        columns = torch.tensor(
+            (np.eye(4) if matrix is None else matrix)[:3].tolist(), dtype=torch.float64
+        )
+        z, y, x = (columns[:, a, None] * axis for a, axis in enumerate(self.axes_mm()))
+        in_plane = (y[:, :, None] + (x + columns[:, 3:])[:, None]).flatten(1)
+        return (z.to(like)[:, :, None] + in_plane.to(like)[:, None]).flatten(1)
+
+    def as_grid(self, frame_to_lps: Array) -> Grid:
+        return Grid(
+            self.shape[::-1],
+            tuple(self.spacing_mm[::-1].tolist()),
+            tuple(transformed(frame_to_lps, self.first_mm).tolist()),
+            tuple(frame_to_lps[:3, 2::-1].ravel().tolist()),
+        )
 
     def indices_in(self, other: "Lattice") -> list[Tensor]:
         """Return this lattice's coordinates along each axis, as indices of the other."""

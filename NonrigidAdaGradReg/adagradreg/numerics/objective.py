@@ -35,6 +35,8 @@ class Objective:
         fixed, self._moving, pose = metric.prepare(fixed, moving, pose)
         self._to_index = self._moving.lattice.mm_to_index @ pose
         self._penalties, self._follow_overlap = penalties, follow_overlap
+        self.held_field: Tensor | None = None
+        """A displacement that is added to the model's, and not optimised."""
         self._use(model, metric(fixed.values), fixed.weight(), fixed.lattice.axes_mm())
 
     def _use(self, model: Model, metric: Metric, weight: Tensor, axes: list[Tensor]) -> None:
@@ -51,6 +53,8 @@ class Objective:
         z, y, x = (index.to(self._fixed_weight.device) for index in indices)
         picked = (slice(None), z[:, None, None], y[:, None], x)
         sampled = copy.copy(self)
+        if self.held_field is not None:
+            sampled.held_field = self.held_field[picked]
         sampled._use(
             self.model.on(indices),
             type(self.metric)(self.metric.fixed[picked]),
@@ -62,6 +66,8 @@ class Objective:
     def warp(self, parameters: Tensor) -> Tensor:
         """Return the moving values at the fixed points, and bring the overlap up to date."""
         field = self.model.field(parameters)
+        if self.held_field is not None:
+            field += self.held_field
         warped, inside = self._sampler.sample(field)
         if self._overlap_is_due:
             weight = self._fixed_weight * inside

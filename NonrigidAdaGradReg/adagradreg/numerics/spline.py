@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from adagradreg.core.geometry import Array, Box
+from adagradreg.core.transforms import ZERO_RINGS
 from adagradreg.numerics import separable
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.numerics.model import JacobianNorms
@@ -47,6 +48,23 @@ def refitted(coefficients: Tensor, old: Lattice, new: Lattice) -> Tensor:
         fit = torch.linalg.solve(design.T @ design + ties.T @ ties, design.T @ target)
         matrices.append((fit * (fit.abs() > 1e-9)).to(coefficients))
     return separable.apply(coefficients, matrices)
+
+
+def interpolating(values: Tensor) -> Tensor:
+    """Return the coefficients whose spline passes through these values at its knots."""
+    matrices = []
+    for count in values.shape[1:]:
+        design = basis(torch.arange(count, dtype=torch.float64), count)
+        design[[0, -1]] = torch.eye(count, dtype=torch.float64)[[0, -1]]
+        fit = torch.linalg.inv(design)
+        matrices.append((fit * (fit.abs() > 1e-7)).to(values))
+    return separable.apply(values, matrices)
+
+
+def rimmed(coefficients: Tensor) -> Tensor:
+    """Return a copy whose outer rings are zero."""
+    inner = coefficients[(slice(None), *(slice(ZERO_RINGS, -ZERO_RINGS),) * 3)]
+    return torch.nn.functional.pad(inner, [ZERO_RINGS] * 6)
 
 
 class SplineModel:

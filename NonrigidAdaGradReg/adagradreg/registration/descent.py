@@ -1,6 +1,7 @@
 """The optimizer's loop on one level, with early stopping."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -27,7 +28,12 @@ class Descent:
 
 
 def descend(
-    problem: Problem, parameters: Tensor, level: Level, settings: Settings, monitor: Monitor
+    problem: Problem,
+    parameters: Tensor,
+    level: Level,
+    settings: Settings,
+    monitor: Monitor,
+    after_step: Callable[[Tensor], None] | None = None,
 ) -> Descent:
     """Improve the parameters in place."""
     rule: type[Optimizer] = catalog.OPTIMIZERS[settings.optimizer].load()
@@ -45,6 +51,8 @@ def descend(
             monitor.advance(done / level.iterations)
             problem.draw()
             block += [optimizer.step(parameters, problem) / problem.scale, optimizer.gain]
+            if after_step is not None:
+                after_step(parameters)
         # Reading a loss makes the host wait for a GPU, so it is done once for several steps.
         numbers = torch.stack(block).tolist()
         latest = numbers[::2]

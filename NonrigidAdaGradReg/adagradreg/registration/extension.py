@@ -6,9 +6,9 @@ from torch import Tensor
 
 from adagradreg.core.errors import RegistrationError
 from adagradreg.core.geometry import Box
+from adagradreg.core.transforms import ZERO_RINGS
 from adagradreg.numerics import separable
 from adagradreg.numerics.lattice import Lattice
-from adagradreg.registration.unfolding import ZERO_RINGS
 
 _TAPER_SLOPE = 0.4
 

@@ -19,6 +19,8 @@ class Paper:
     base_mm: Array | float
     levels: list[Level]
     window: tuple[float, float]
+    in_half_extents: bool = False
+    """Its steps and weights are for coordinates in which the image spans -1 to 1."""
 
 
 def paper(recipe: str, fixed: sitk.Image, moving: sitk.Image) -> Paper | None:
@@ -35,7 +37,7 @@ def paper(recipe: str, fixed: sitk.Image, moving: sitk.Image) -> Paper | None:
             )
             for shrink, iterations in [(8, 300), (4, 200), (2, 100), (1, 50)]
         ]
-        return Paper(_POPI_VOXEL_MM, levels, _joint_range(fixed, moving))
+        return Paper(_POPI_VOXEL_MM, levels, _joint_range(fixed, moving), in_half_extents=True)
     if recipe == "qiao2014":
         # Smoothed, but never shrunk. These knots give the paper's parameter counts on its scans.
         voxel_mm = float(np.cbrt(np.prod(fixed.GetSpacing())))

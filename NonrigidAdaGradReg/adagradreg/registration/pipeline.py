@@ -3,141 +3,212 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import SimpleITK as sitk
 import torch
 
-from adagradreg.core import transforms
 from adagradreg.core.geometry import Array
+from adagradreg.core.guidance import Guidance
 from adagradreg.core.linear_motion import LinearMotion
 from adagradreg.core.progress import Monitor
 from adagradreg.core.record import MetricChoice, Record, library_versions
 from adagradreg.core.settings import Settings
 from adagradreg.numerics.device import as_tensor, choose_device, describe_device
+from adagradreg.registration import pinning
+from adagradreg.registration.adoption import adopted
 from adagradreg.registration.contrast import choose_metric
 from adagradreg.registration.extension import extended
 from adagradreg.registration.header import beats_header
-from adagradreg.registration.papers import paper
-from adagradreg.registration.pyramid import Pyramid
-from adagradreg.registration.scan import Scan
-from adagradreg.registration.schedule import Level, Schedule, base_voxel_mm, customised
-from adagradreg.registration.stages import Alignment, Stages, shared_region
+from adagradreg.registration.pair import Pair
+from adagradreg.registration.rigid_pair import without_noise
+from adagradreg.registration.schedule import Level, Schedule, customised
+from adagradreg.registration.stages import Alignment, Stages
 from adagradreg.registration.start import Start, find_start
 from adagradreg.registration.unfolding import unfolded
+
+_OVERVIEW_VOXELS_ACROSS = 56
+# Of the body's size. Breathing moves no guide this far from a right start.
+_GUIDES_OVERRULE_FROM = 1 / 6
 
 
 @torch.inference_mode()
 def run(
-    fixed_image: sitk.Image, moving_image: sitk.Image, settings: Settings, monitor: Monitor
-) -> tuple[sitk.Transform, Record]:
-    device = choose_device(settings.device)
-    seconds: dict[str, float] = {}
+    fixed_image: sitk.Image,
+    moving_image: sitk.Image,
+    settings: Settings,
+    guidance: Guidance,
+    monitor: Monitor,
+) -> tuple[sitk.Transform, Record, Pair]:
+    return _Run(settings, guidance, monitor).run(fixed_image, moving_image)
+
+
+class _Run:
+    def __init__(self, settings: Settings, guidance: Guidance, monitor: Monitor) -> None:
+        self.settings, self.guidance, self.monitor = settings, guidance, monitor
+        self.device, self.deformable = (
+            choose_device(settings.device),
+            settings.stage == "deformable",
+        )
+        self.seconds: dict[str, float] = {}
 
     @contextmanager
-    def step(name: str, fraction: float, message: str) -> Iterator[None]:
-        monitor.report(fraction, message)
+    def _step(self, name: str, fraction: float, message: str) -> Iterator[None]:
+        self.monitor.report(fraction, message)
         began = time.perf_counter()
         yield
-        seconds[name] = time.perf_counter() - began
+        self.seconds[name] = time.perf_counter() - began
 
-    with step("prepare", 0, "Preparing the images"):
-        published = paper(settings.recipe, fixed_image, moving_image)
-        fixed, moving = (
-            Scan(image, settings, published.window if published else None)
-            for image in (fixed_image, moving_image)
-        )
-        base_mm = base_voxel_mm(fixed, moving, settings.quality)
-        finest_mm = published.base_mm if published else base_mm
-        fixed_base, moving_base = (
-            scan.volume(finest_mm, device, monitor) for scan in (fixed, moving)
-        )
-
-    with step("start", 0.05, "Finding the starting position"):
-        header = fixed.header_to(moving)
-        start = find_start(fixed_base, moving_base, header, settings.stage != "rigid")
-        fixed_base = fixed_base.cropped(shared_region(fixed_base, moving_base, start.pose))
-
-    schedule = Schedule(base_mm, fixed_base.lattice.box.side_mm, settings.quality)
-    stages = Stages(Pyramid(fixed_base, base_mm), Pyramid(moving_base, base_mm), settings, monitor)
-    if published:
-        stages.intensity_range = published.window[1] - published.window[0]
-    if settings.recipe == "aboarab2021":
-        stages.unit_mm = (
-            as_tensor(fixed.lattice.box.extent_mm / 2).view(3, 1, 1, 1).to(fixed_base.values)
-        )
-    with step("metric", 0.15, "Comparing the contrasts"):
-        choice = MetricChoice(settings.metric, settings.metric)
-        if settings.metric == "auto":
-            choice = choose_metric(
-                stages, Alignment(start.pose), schedule.spline_levels()[:2], schedule.probe_level()
+    def run(
+        self, fixed_image: sitk.Image, moving_image: sitk.Image
+    ) -> tuple[sitk.Transform, Record, Pair]:
+        settings = self.settings
+        with self._step("prepare", 0, "Preparing the images"):
+            self.pair = pair = Pair.prepare(
+                fixed_image, moving_image, settings, self.guidance, self.device, self.monitor
             )
+            side_mm = pair.fixed.body.side_mm
+            self.finest = Schedule(pair.base_mm, side_mm, settings.quality).spline_levels()[-1]
+            self.pins = pinning.pins_of(self.guidance, pair.fixed, pair.moving, self.finest.knot_mm)
 
-    deformable = settings.stage == "deformable"
-    kind = start.kind if deformable else settings.stage
-    with step("linear", 0.2, "Linear stage"):
-        if deformable and published and start.near_header:
-            pose = header  # Neither paper has a linear stage.
-        else:
-            pose = _linear_stage(stages, schedule, start, header, kind, choice.name)
+        with self._step("start", 0.05, "Finding the starting position"):
+            prior, start = self._start()
+            pair.crop_to_overlap(start.pose)
+            self._set_up_stages(keeps_detail=prior.knots is not None)
 
-    alignment = Alignment(pose)
-    if deformable:
-        with step("spline", 0.25, "Deformable stage"):
-            levels = customised(
-                published.levels if published else schedule.spline_levels(), settings
+        with self._step("metric", 0.15, "Comparing the contrasts"):
+            alignment = replace(prior, pose=start.pose)
+            choice = MetricChoice(settings.metric, settings.metric)
+            if settings.metric == "auto":
+                trial, probe = self.schedule.spline_levels()[:2], self.schedule.probe_level()
+                choice = choose_metric(self.stages, alignment, trial, probe)
+
+        kind = start.kind if self.deformable else settings.stage
+        with self._step("linear", 0.2, "Linear stage"):
+            alignment = replace(prior, pose=self._linear_stage(prior, start, kind, choice.name))
+
+        if self.deformable:
+            with self._step("spline", 0.25, "Deformable stage"):
+                alignment = self._spline_stage(alignment, choice)
+
+        with self._step("finish", 0.95, "Building the transform"):
+            transform = self._finished(alignment)
+
+        self.monitor.report(1, "Done")
+        record = Record(
+            settings=settings,
+            metric=choice,
+            linear=LinearMotion.of(pair.linear_lps(alignment.pose), pair.fixed.grid),
+            fixed_grid=pair.fixed.grid,
+            moving_grid=pair.moving.grid,
+            history=tuple(self.stages.history),
+            seconds=self.seconds | {"total": sum(self.seconds.values())},
+            device=describe_device(self.device),
+            versions=library_versions(),
+            guidance=self.guidance.names(),
+        )
+        return transform, record, pair
+
+    def _start(self) -> tuple[Alignment, Start]:
+        """Return what is known before the images are compared, and the start found from there."""
+        pair, guidance, affine = self.pair, self.guidance, self.settings.stage != "rigid"
+        fixed, moving = pair.whole_fixed, pair.moving_levels.finest
+        prior = Alignment(pair.fixed.header_to(pair.moving))
+        if guidance.initial is not None:
+            prior = adopted(
+                guidance.initial,
+                pair.fixed,
+                pair.moving.frame_to_lps,
+                self.finest.knot_mm,
+                fixed.values,
             )
-            for level in _announced(levels, monitor, "Level", 0.25, 0.95):
-                metric = choice.coarse if schedule.is_coarse(level) else choice.name
-                alignment = stages.spline(alignment, level, metric)
-
-    with step("finish", 0.95, "Building the transform"):
-        spline = None
-        if alignment.knots is not None and alignment.coefficients is not None:
-            coefficients, knots = extended(
-                alignment.coefficients, alignment.knots, fixed.lattice.box
+            if prior.knots is not None:
+                return prior, Start(prior.pose, "rigid", True)
+        elif guidance.fixed_mask or guidance.moving_mask:
+            # By itself, one vertebra matches the next.
+            whole_fixed, whole_moving = (
+                scan.overview(_OVERVIEW_VOXELS_ACROSS, self.device, self.monitor)
+                for scan in (pair.fixed, pair.moving)
             )
-            spline = fixed.spline_in_lps(unfolded(coefficients, knots, monitor), knots)
-        linear_lps = moving.frame_to_lps @ alignment.pose @ np.linalg.inv(fixed.frame_to_lps)
-        transform = transforms.compose(linear_lps, spline)
+            whole = find_start(whole_fixed, whole_moving, prior.pose, affine)
+            prior = prior if whole.near_header else Alignment(whole.pose)
+        start = find_start(fixed, moving, prior.pose, affine, search=guidance.initial is None)
+        pair.start_score = start.score if guidance.initial is None else None
+        if guidance.guides is not None and self.pins is not None:
+            box, misses_mm = fixed.lattice.box, pinning.guide_misses_mm(self.pins, start.pose)
+            if np.median(misses_mm) > _GUIDES_OVERRULE_FROM * box.side_mm:
+                prior = Alignment(pinning.steered(prior.pose, self.pins, box, "rigid"))
+                start = find_start(fixed, moving, prior.pose, affine, search=False)
+        return prior, start
 
-    monitor.report(1, "Done")
-    return transform, Record(
-        settings=settings,
-        metric=choice,
-        linear=LinearMotion.of(kind, linear_lps, fixed.grid),
-        fixed_grid=fixed.grid,
-        moving_grid=moving.grid,
-        history=tuple(stages.history),
-        seconds=seconds | {"total": sum(seconds.values())},
-        device=describe_device(device),
-        versions=library_versions(),
-    )
+    def _set_up_stages(self, keeps_detail: bool) -> None:
+        pair, finest = self.pair, self.pair.fixed_levels.finest
+        self.schedule = Schedule(pair.base_mm, finest.lattice.box.side_mm, self.settings.quality)
+        self.stages = Stages(
+            pair.fixed_levels,
+            pair.moving_levels,
+            self.settings,
+            self.monitor,
+            pins=self.pins,
+            keeps_detail=keeps_detail,
+        )
+        if pair.published:
+            self.stages.intensity_range = pair.published.window[1] - pair.published.window[0]
+            if pair.published.in_half_extents:
+                half_extent_mm = as_tensor(pair.fixed.lattice.box.extent_mm / 2)
+                self.stages.unit_mm = half_extent_mm.view(3, 1, 1, 1).to(finest.values)
 
+    def _linear_stage(self, prior: Alignment, start: Start, kind: str, metric: str) -> Array:
+        # Neither paper has a linear stage, and a deformation to go on from has had its own.
+        if self.deformable and start.near_header and (self.pair.published or prior.knots):
+            return prior.pose
+        # Plain, so that every optimizer begins its spline from the same place.
+        stages = self.stages.plain() if self.deformable else self.stages
+        levels = customised(self.schedule.linear_levels(self.deformable), stages.settings)
+        found = replace(prior, pose=start.pose)
+        for level in self._announced(
+            levels, "Linear level", 0.2, 0.25 if self.deformable else 0.95
+        ):
+            found = stages.linear(found, kind, level, metric)
+        if start.near_header and not beats_header(stages, found, prior, levels[-1], metric):
+            found = prior
+        if self.deformable or self.pins is None or prior.knots is not None:
+            return found.pose
+        box = self.pair.fixed.body
+        return pinning.guided_pose(found.pose, self.pins, box, kind, self.pair.base_mm)
 
-def _linear_stage(
-    stages: Stages, schedule: Schedule, start: Start, header: Array, kind: str, metric: str
-) -> Array:
-    before_spline = stages.settings.stage == "deformable"
-    pose, levels = start.pose, schedule.linear_levels(before_spline)
-    if before_spline:
-        # So that every optimizer begins its spline from the same place.
-        stages = stages.plain()
-    levels = customised(levels, stages.settings)
-    for level in _announced(
-        levels, stages.monitor, "Linear level", 0.2, 0.25 if before_spline else 0.95
-    ):
-        pose = stages.linear(pose, kind, level, metric)
-    keep = start.near_header and not beats_header(stages, pose, header, levels[-1], metric)
-    return header if keep else pose
+    def _spline_stage(self, alignment: Alignment, choice: MetricChoice) -> Alignment:
+        published, schedule = self.pair.published, self.schedule
+        levels = published.levels if published else schedule.spline_levels()
+        for level in self._announced(customised(levels, self.settings), "Level", 0.25, 0.95):
+            metric = choice.coarse if schedule.is_coarse(level) else choice.name
+            alignment = self.stages.spline(alignment, level, metric)
+        if published or self.guidance.guides is not None or self.stages.keeps_detail:
+            return alignment
+        return without_noise(self.stages, alignment, schedule.probe_level())
 
+    def _finished(self, alignment: Alignment) -> sitk.Transform:
+        pair, pose = self.pair, alignment.pose
+        if alignment.knots is None or alignment.coefficients is None:
+            return pair.transform(pose, None)
+        coefficients, knots = extended(
+            alignment.coefficients, alignment.knots, pair.fixed.lattice.box
+        )
+        coefficients = unfolded(coefficients, knots, self.monitor)
+        if self.pins is not None:
+            coefficients = pinning.settled(
+                coefficients, knots, pose, self.pins, pair.base_mm, self.monitor
+            )
+        return pair.transform(pose, pair.fixed.spline_in_lps(coefficients, knots))
 
-def _announced(
-    levels: list[Level], monitor: Monitor, label: str, first: float, last: float
-) -> Iterator[Level]:
-    """Yield the levels, giving each its share of the progress from `first` to `last`."""
-    work = np.cumsum([0, *(level.iterations / level.voxel_mm**2 for level in levels)])
-    marks = (first + (last - first) * work / work[-1]).tolist()
-    for number, level in enumerate(levels, 1):
-        monitor.report(marks[number - 1], f"{label} {number} of {len(levels)}", marks[number])
-        yield level
+    def _announced(
+        self, levels: list[Level], label: str, first: float, last: float
+    ) -> Iterator[Level]:
+        """Yield the levels, giving each its share of the progress from `first` to `last`."""
+        work = np.cumsum([0, *(level.iterations / level.voxel_mm**2 for level in levels)])
+        marks = (first + (last - first) * work / work[-1]).tolist()
+        for number, level in enumerate(levels, 1):
+            message = f"{label} {number} of {len(levels)}"
+            self.monitor.report(marks[number - 1], message, marks[number])
+            yield level

@@ -1,5 +1,7 @@
 """From a user's image to the finest level of its pyramid."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import SimpleITK as sitk
 import torch
@@ -7,9 +9,11 @@ from torch import Tensor
 
 from adagradreg.core.geometry import Array, Box, Grid, affine, transformed
 from adagradreg.core.intensities import Intensities
+from adagradreg.core.parcels import Spline
 from adagradreg.core.progress import Monitor
 from adagradreg.core.settings import Settings
-from adagradreg.core.transforms import Spline
+from adagradreg.core.structures import Structure
+from adagradreg.files.structures import painted
 from adagradreg.numerics import separable
 from adagradreg.numerics.device import as_array, as_tensor
 from adagradreg.numerics.lattice import Lattice
@@ -28,7 +32,11 @@ class Scan:
     """
 
     def __init__(
-        self, image: sitk.Image, settings: Settings, window: tuple[float, float] | None = None
+        self,
+        image: sitk.Image,
+        settings: Settings,
+        window: tuple[float, float] | None = None,
+        mask: Sequence[Structure] = (),
     ) -> None:
         self._image = image  # Owns the memory that `_voxels` looks at.
         self.grid = Grid.of(image)
@@ -39,7 +47,8 @@ class Scan:
         self.intensities = Intensities.of(self._voxels)
         self._window = window or self.intensities.window(settings.window_low, settings.window_high)
         self._padding = Padding.find(self.intensities.is_blank(self._voxels))
-        self._body = self.lattice.slices(self._body_box())
+        self.mask, self._whole_body = mask, self.lattice.slices(self._body_box())
+        self._body = self.lattice.slices(self._mask_box()) if mask else self._whole_body
         self.body = self.lattice.part(self._body).box
 
     def header_to(self, other: "Scan") -> Array:
@@ -74,15 +83,42 @@ class Scan:
         box = Box(*np.transpose(ends)).grown(self.lattice.spacing_mm * strides)
         return box.grown(_BODY_MARGIN * box.side_mm)
 
+    def _mask_box(self) -> Box:
+        corners_lps = np.vstack([structure.grid.corners_lps() for structure in self.mask])
+        box = Box.around(transformed(np.linalg.inv(self.frame_to_lps), corners_lps))
+        return box.grown(_BODY_MARGIN * box.side_mm + self.lattice.spacing_mm)
+
     def volume(self, voxel_mm: float | Array, device: torch.device, monitor: Monitor) -> Volume:
-        """Return the body, normalised and shrunk. Slabs keep a large scan out of float32."""
-        source = self.lattice.part(self._body)
+        """Return the body, normalised and shrunk. What the mask leaves out counts as padding."""
+        volume = self._shrunk(self._body, voxel_mm, device, monitor)
+        if not self.mask:
+            return volume
+        inside = painted(self.mask, volume.lattice.as_grid(self.frame_to_lps))
+        coverage = as_tensor(inside.view(np.uint8))[None].to(volume.values)
+        if volume.coverage is not None:
+            coverage *= volume.coverage
+        return Volume(volume.values, coverage.clamp_(min=MIN_COVERAGE), volume.lattice)
+
+    def overview(self, voxels_across: int, device: torch.device, monitor: Monitor) -> Volume:
+        """Return the whole body, whatever the mask, in few voxels."""
+        voxel_mm = self.lattice.part(self._whole_body).box.side_mm / voxels_across
+        return self._shrunk(self._whole_body, voxel_mm, device, monitor)
+
+    def _shrunk(
+        self,
+        cut: tuple[slice, ...],
+        voxel_mm: float | Array,
+        device: torch.device,
+        monitor: Monitor,
+    ) -> Volume:
+        """Slabs keep a large scan out of float32."""
+        source = self.lattice.part(cut)
         lattice, (across, *within) = shrinking(source, voxel_mm, torch.empty(0, device=device))
-        slabs, body_z = [], self._body[0]
+        slabs, body_z = [], cut[0]
         thickness = max(1, _SLAB_VOXELS // (source.shape[1] * source.shape[2]))
         for start in range(body_z.start, body_z.stop, thickness):
             monitor.check()
-            index = (slice(start, min(start + thickness, body_z.stop)), *self._body[1:])
+            index = (slice(start, min(start + thickness, body_z.stop)), *cut[1:])
             slab = self._normalised(self._voxels[index])[None].to(device)
             if self._padding is not None:
                 coverage = as_tensor(self._padding.covered(index)).to(slab).clamp_(min=MIN_COVERAGE)
@@ -96,8 +132,7 @@ class Scan:
     def spline_in_lps(self, coefficients: Tensor, knots: Lattice) -> Spline:
         """Return a spline of this frame in LPS, with its knots along the image's own axes."""
         axes_lps = self.frame_to_lps[:3, :3]
-        own_axes = np.linalg.solve(axes_lps, self.grid.axes_lps).round()
-        order, flipped = np.abs(own_axes).argmax(axis=0), own_axes.sum(axis=1) < 0
+        order, flipped = self._own_axes()
         first_mm = knots.first_mm + flipped * knots.spacing_mm * (np.array(knots.shape) - 1)
         vectors = torch.tensordot(as_tensor(axes_lps), coefficients.cpu().double(), 1)
         vectors = vectors.flip((np.flatnonzero(flipped) + 1).tolist()).permute(0, *(order + 1))
@@ -108,6 +143,23 @@ class Scan:
             self.grid.direction,
         )
         return Spline(grid, as_array(vectors.contiguous()))
+
+    def spline_in_frame(self, spline: Spline) -> tuple[Tensor, Lattice]:
+        """Undo `spline_in_lps`."""
+        order, flipped = self._own_axes()
+        from_lps, back = np.linalg.inv(self.frame_to_lps), np.argsort(order)
+        vectors = torch.tensordot(
+            as_tensor(from_lps[:3, :3]), as_tensor(spline.coefficients_lps), 1
+        )
+        vectors = vectors.permute(0, *(back + 1)).flip((np.flatnonzero(flipped) + 1).tolist())
+        spacing_mm, shape = np.array(spline.knots.spacing[::-1])[back], np.array(vectors.shape[1:])
+        centre_mm = transformed(from_lps, spline.knots.corners_lps().mean(axis=0))
+        return vectors.contiguous(), Lattice.centred(centre_mm, spacing_mm, shape)
+
+    def _own_axes(self) -> tuple[Array, Array]:
+        """Return the frame's axis for each of the image's, and which of the frame's run back."""
+        own_axes = np.linalg.solve(self.frame_to_lps[:3, :3], self.grid.axes_lps).round()
+        return np.abs(own_axes).argmax(axis=0), own_axes.sum(axis=1) < 0
 
 
 def _upright(image: sitk.Image) -> tuple[Array, Array, Array]:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from torch import Tensor
@@ -16,10 +17,12 @@ from adagradreg.numerics import spline
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.numerics.linear import LinearModel
 from adagradreg.numerics.objective import Objective, Penalty
+from adagradreg.numerics.pins import Pins, Projection
 from adagradreg.numerics.problem import Problem
 from adagradreg.numerics.regularizers.airlab import NormalisedDiffusion
 from adagradreg.numerics.volume import Volume
 from adagradreg.registration.descent import descend
+from adagradreg.registration.pinning import projection
 from adagradreg.registration.pyramid import Pyramid
 from adagradreg.registration.schedule import Level
 
@@ -35,6 +38,11 @@ class Alignment:
     knots: Lattice | None = None
     coefficients: Tensor | None = None
 
+    def field(self, points: Lattice) -> Tensor | None:
+        if self.knots is None or self.coefficients is None:
+            return None
+        return spline.SplineModel(self.knots, points, self.coefficients).field(self.coefficients)
+
 
 @dataclass
 class Stages:
@@ -47,35 +55,54 @@ class Stages:
     """Half the fixed image's extent, if steps and weights are in AboArab's units."""
     intensity_range: float = 1.0
     """The stored values that 0 to 1 stands for, in a paper's recipe."""
+    pins: Pins | None = None
+    keeps_detail: bool = False
+    """The start is finer than the first levels, which then only add their change to it."""
 
     def plain(self) -> "Stages":
         """Return these stages with the default optimizer, for work that all methods share."""
         return replace(self, settings=Settings(stage=self.settings.stage), unit_mm=None)
 
-    def linear(self, start: Array, kind: str, level: Level, metric: str) -> Array:
-        """Return the pose after one level of rigid or affine descent."""
-        objective, model = self._linear_objective(start, kind, level, metric)
+    def linear(self, start: Alignment, kind: str, level: Level, metric: str) -> Alignment:
+        """Return the alignment after one level of rigid or affine descent."""
+        objective, model = self.linear_objective(start, kind, level, metric)
         parameters = model.at_rest()
         self._descend(objective, parameters, level, kind, metric)
-        return np.asarray(start @ model.matrix(parameters))
+        return replace(start, pose=start.pose @ model.matrix(parameters))
 
-    def loss_at(self, pose: Array, level: Level, metric: str) -> float:
-        objective, model = self._linear_objective(pose, "rigid", level, metric)
-        return float(objective(model.at_rest())[0])
+    def loss_at(self, alignment: Alignment, level: Level, metric: str) -> float:
+        objective, model = self.linear_objective(alignment, "rigid", level, metric)
+        return float(objective.metric(objective.warp(model.at_rest()))[0])
 
-    def _linear_objective(
-        self, pose: Array, kind: str, level: Level, metric: str
+    def linear_objective(
+        self, start: Alignment, kind: str, level: Level, metric: str
     ) -> tuple[Objective, LinearModel]:
         fixed, moving = self.fixed.at(level.voxel_mm), self.moving.dense_at(level.voxel_mm)
         model = LinearModel(kind, fixed.lattice, fixed.values)
         follow = fixed.values.numel() < _FOLLOW_OVERLAP_VOXELS
         metric_type = catalog.METRICS[metric].load()
-        return Objective(model, metric_type, fixed, moving, pose, (), follow), model
+        objective = Objective(model, metric_type, fixed, moving, start.pose, (), follow)
+        objective.held_field = start.field(fixed.lattice)
+        return objective, model
 
     def spline(self, start: Alignment, level: Level, metric: str) -> Alignment:
         objective, knots, coefficients = self.spline_objective(start, level, metric)
-        self._descend(objective, coefficients, level, "deformable", metric)
-        return Alignment(start.pose, knots, coefficients)
+        whole, before = start.knots if self.keeps_detail else None, coefficients.clone()
+        project = None
+        if self.pins is not None:
+            project = projection(self.pins, knots, start.pose, coefficients, level.voxel_mm)
+            if whole is not None and start.coefficients is not None:
+                project.hold(start.coefficients, whole, coefficients)
+            project(coefficients)
+        self._descend(objective, coefficients, level, "deformable", metric, project)
+        if whole is None or start.coefficients is None:
+            return Alignment(start.pose, knots, coefficients)
+        kept = start.coefficients
+        if (knots.spacing_mm < 0.99 * whole.spacing_mm).any():
+            finer = spline.knots_over(whole.box.grown(-1.5 * whole.spacing_mm), knots.spacing_mm)
+            kept, whole = spline.refitted(kept, whole, finer), finer
+        change = spline.refitted(coefficients - before, knots, whole)
+        return Alignment(start.pose, whole, kept + change)
 
     def spline_objective(
         self, start: Alignment, level: Level, metric: str
@@ -101,6 +128,8 @@ class Stages:
             else [],
             follow_overlap=fixed.values.numel() < _FOLLOW_OVERLAP_VOXELS,
         )
+        if self.keeps_detail and (held := start.field(fixed.lattice)) is not None:
+            objective.held_field = held.sub_(objective.model.field(coefficients))
         return objective, knots, coefficients
 
     def _volumes(self, level: Level) -> tuple[Volume, Volume]:
@@ -128,7 +157,13 @@ class Stages:
         return regularizer
 
     def _descend(
-        self, objective: Objective, parameters: Tensor, level: Level, stage: str, metric: str
+        self,
+        objective: Objective,
+        parameters: Tensor,
+        level: Level,
+        stage: str,
+        metric: str,
+        project: Projection | None = None,
     ) -> None:
         began, settings = time.perf_counter(), self.settings
         unit_mm = self.unit_mm if stage == "deformable" and level.step is not None else None
@@ -141,7 +176,8 @@ class Stages:
         )
         if unit_mm is not None:
             parameters /= unit_mm
-        descent = descend(problem, parameters, level, settings, self.monitor)
+        after_step = project and partial(project, unit_mm=unit_mm)
+        descent = descend(problem, parameters, level, settings, self.monitor, after_step)
         if unit_mm is not None:
             parameters *= unit_mm
         self.history.append(

@@ -14,7 +14,7 @@ from adagradreg.registration.matching import Match, Matcher
 from adagradreg.registration.shift_search import best_shifts_mm
 
 _SEARCH_VOXELS_ACROSS = 14
-_FIT_VOXELS_ACROSS = 28
+FIT_VOXELS_ACROSS = 28
 _SOFTENING_VOXELS = 0.7
 _RIVALS = 3
 _HEADER_BONUS = 1.1
@@ -31,15 +31,20 @@ class Start:
     """From the fixed frame to the moving frame."""
     kind: str
     near_header: bool
+    score: float = 0
+    """How well the best rigid pose matches."""
 
 
-def find_start(fixed: Volume, moving: Volume, header: Array, allow_affine: bool) -> Start:
+def find_start(
+    fixed: Volume, moving: Volume, header: Array, allow_affine: bool, search: bool = True
+) -> Start:
+    """Without `search`, only the surroundings of the header's pose are looked at."""
     side_mm = fixed.lattice.box.side_mm
     if moving.lattice.box.side_mm < 0.9 * side_mm:
         # Samples come from the smaller scan, so that most of them can find a partner.
-        reverse = find_start(moving, fixed, np.linalg.inv(header), allow_affine)
+        reverse = find_start(moving, fixed, np.linalg.inv(header), allow_affine, search)
         return replace(reverse, pose=np.linalg.inv(reverse.pose))
-    fixed, moving = (volume.shrunk(side_mm / _FIT_VOXELS_ACROSS) for volume in (fixed, moving))
+    fixed, moving = (volume.shrunk(side_mm / FIT_VOXELS_ACROSS) for volume in (fixed, moving))
     matcher, reach_mm = Matcher(_softened(describe(fixed)), 3000), side_mm / _SEARCH_VOXELS_ACROSS
 
     def fit(pose: Array, kind: str, iterations: int) -> Match:
@@ -52,7 +57,9 @@ def find_start(fixed: Volume, moving: Volume, header: Array, allow_affine: bool)
         gaps = transformed(pose, points) - transformed(other, points)
         return bool(np.linalg.norm(gaps, axis=1).max() < reach_mm)
 
-    matches = _search(fixed.shrunk(reach_mm), moving.shrunk(reach_mm), header)
+    matches = [Match(header, 1, 1)]
+    if search:
+        matches = _search(fixed.shrunk(reach_mm), moving.shrunk(reach_mm), header)
     finalists = matches[:1]
     top_score = max(match.score for match in matches)
     for match in sorted(matches, key=lambda match: -match.score):
@@ -70,8 +77,8 @@ def find_start(fixed: Volume, moving: Volume, header: Array, allow_affine: bool)
         if _gain(stretched, best) > _AFFINE_GAIN and np.abs(np.log(scales)).max() < np.log(
             _MAX_STRETCH
         ):
-            return Start(fit(stretched.pose, "affine", 6).pose, "affine", False)
-    return Start(best.pose, "rigid", near(best.pose, header))
+            return Start(fit(stretched.pose, "affine", 6).pose, "affine", False, best.score)
+    return Start(best.pose, "rigid", near(best.pose, header), best.score)
 
 
 def _search(fixed: Volume, moving: Volume, header: Array) -> list[Match]:

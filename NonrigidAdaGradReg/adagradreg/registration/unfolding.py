@@ -5,12 +5,13 @@ from torch import Tensor
 
 from adagradreg.core.errors import RegistrationError
 from adagradreg.core.progress import Monitor
+from adagradreg.core.transforms import ZERO_RINGS
 from adagradreg.numerics import spline
+from adagradreg.numerics.deformation import determinant
 from adagradreg.numerics.lattice import Lattice
 
 # Far enough above zero that the determinant stays positive between the points looked at.
 MIN_JACOBIAN = 0.12
-ZERO_RINGS = 3
 _POINTS_PER_INTERVAL = 4
 _SAFE_MARGIN = 0.2
 _CELLS_AT_ONCE = 2048
@@ -92,5 +93,4 @@ def _lowest_jacobian(patches: Tensor, slopes: Tensor) -> Tensor:
     rows = (slopes @ patches.transpose(1, 2)).unflatten(1, (3, -1))
     for axis in range(3):
         rows[axis, axis] += 1
-    (a, b, c), (d, e, f), (g, h, i) = rows
-    return torch.amin(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g), dim=0)
+    return determinant(rows).amin(dim=0)

@@ -1,73 +1,89 @@
-"""Resampling an image through a transform, onto the fixed grid."""
+"""Resampling an image through a transform, onto any grid."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import SimpleITK as sitk
 import torch
 from torch import Tensor
 
-from adagradreg.core import transforms
-from adagradreg.core.geometry import Array, Grid, affine
-from adagradreg.core.intensities import Intensities
+from adagradreg.core.geometry import Array, Grid
 from adagradreg.numerics.device import as_array, as_tensor, choose_device
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.numerics.sampler import make_sampler
-from adagradreg.numerics.spline import SplineModel
-
-_SLAB_VOXELS = 1_000_000
+from adagradreg.registration.mapping import Mapping, slabs
 
 
 @torch.inference_mode()
 def warp(
-    image: sitk.Image, transform: sitk.Transform, grid: Grid, labels: bool, device_name: str
+    image: sitk.Image,
+    transform: sitk.Transform,
+    grid: Grid,
+    device_name: str,
+    *,
+    labels: bool,
+    background: float = 0,
+    backward: bool = False,
 ) -> sitk.Image:
-    """Interpolate linearly, or for labels take the nearest voxel. The pixel type is kept."""
+    """Interpolate linearly, or for labels take the nearest voxel. The pixel type is kept.
+
+    `backward` takes an image of the fixed space to the moving space.
+    """
     voxels = sitk.GetArrayViewFromImage(image)
     # float32 holds every 16-bit integer exactly, but no wider type.
-    exact_in_float32 = np.can_cast(voxels.dtype, np.float32) and not labels
+    wide = labels or not np.can_cast(voxels.dtype, np.float32)
     like = torch.empty(
-        0,
-        dtype=torch.float32 if exact_in_float32 else torch.float64,
-        device=choose_device(device_name),
+        0, dtype=torch.float64 if wide else torch.float32, device=choose_device(device_name)
     )
-    linear_lps, spline = transforms.decompose(transform)
-    frame_to_lps = affine(grid.axes_lps, grid.origin)
-    to_index = np.linalg.inv(Grid.of(image).array_index_to_lps) @ linear_lps @ frame_to_lps
-    points = Lattice(np.zeros(3), np.array(grid.spacing[::-1]), grid.size[::-1])
-    if spline is not None:
-        to_frame = np.linalg.inv(grid.axes_lps)
-        first_mm = to_frame @ np.subtract(spline.knots.origin, grid.origin)
-        knots = Lattice(first_mm, np.array(spline.knots.spacing[::-1]), spline.knots.size[::-1])
-        coefficients = torch.tensordot(
-            as_tensor(to_frame), as_tensor(spline.coefficients_lps), 1
-        ).to(like)
-    if not labels:
-        source = as_tensor(voxels.astype(np.float32 if exact_in_float32 else np.float64)).to(like)[
-            None
-        ]
-        background = Intensities.of(voxels).background
-
-    warped = np.empty(points.shape, voxels.dtype)
-    thickness = max(2, _SLAB_VOXELS // warped[0].size)
-    for start in range(0, len(warped), thickness):
-        cut = slice(start, start + thickness)
-        slab = points.part((cut, slice(None), slice(None)))
-        if spline is None:
-            field = like.new_zeros(3, *slab.shape)
-        else:
-            field = SplineModel(knots, slab, like).field(coefficients)
-        if labels:
-            warped[cut] = _nearest(voxels, slab, field, to_index)
-        else:
+    mapping = Mapping(transform, like)
+    if labels:
+        warped = nearest_through(mapping, image, grid, backward)
+    else:
+        planes = np.moveaxis(_channels(image), 3, 0)
+        source = as_tensor(planes.astype(np.float64 if wide else np.float32, order="C")).to(like)
+        warped = np.empty((*grid.size[::-1], len(planes)), voxels.dtype)
+        for cut, slab, field, to_index in _fields(mapping, image, grid, backward):
             values, inside = make_sampler(source, slab.axes_mm(), to_index).sample(field)
-            values = values.masked_fill_(~inside, background)[0]
+            values = values.masked_fill_(~inside, background).permute(1, 2, 3, 0)
             warped[cut] = as_array(values if voxels.dtype.kind == "f" else values.round_())
-    return grid.place(sitk.GetImageFromArray(warped))
+    is_vector = warped.shape[3] > 1
+    return grid.place(sitk.GetImageFromArray(warped if is_vector else warped[..., 0], is_vector))
+
+
+def nearest_through(
+    mapping: Mapping, image: sitk.Image, grid: Grid, backward: bool = False
+) -> Array:
+    """Return the nearest voxel at each point of the grid, or 0 outside: (Z, Y, X, C)."""
+    labels = _channels(image)
+    warped = np.empty((*grid.size[::-1], labels.shape[3]), labels.dtype)
+    for cut, slab, field, to_index in _fields(mapping, image, grid, backward):
+        warped[cut] = _nearest(labels, slab, field, to_index)
+    return warped
+
+
+def _channels(image: sitk.Image) -> Array:
+    return np.asarray(sitk.GetArrayViewFromImage(image)).reshape(*image.GetSize()[::-1], -1)
+
+
+def _fields(
+    mapping: Mapping, image: sitk.Image, grid: Grid, backward: bool
+) -> Iterator[tuple[slice, Lattice, Tensor, Array]]:
+    """Yield each slab of the grid, its displacement, and the matrix on to the image's voxels."""
+    linear_lps = np.linalg.inv(mapping.linear_lps) if backward else mapping.linear_lps
+    field_on = mapping.backward_field if backward else mapping.field
+    to_index = np.linalg.inv(Grid.of(image).array_index_to_lps) @ linear_lps @ grid.frame_to_lps
+    for cut, slab in slabs(grid):
+        yield cut, slab, field_on(slab, grid.frame_to_lps), to_index
 
 
 def _nearest(labels: Array, points: Lattice, field: Tensor, to_index: Array) -> Array:
-    moved = field + torch.stack(torch.meshgrid(points.axes_mm(), indexing="ij")).to(field)
-    matrix = as_tensor(to_index[:3]).to(field)
-    index = torch.addmm(matrix[:, 3:] + 0.5, matrix[:, :3], moved.flatten(1)).floor_().long()
-    inside = ((index >= 0) & (index < index.new_tensor(labels.shape)[:, None])).all(dim=0)
-    found = labels[tuple(as_array(index * inside))]
-    return np.where(as_array(inside.byte()), found, 0).reshape(points.shape)
+    index = points.points(field, to_index).addmm_(
+        as_tensor(to_index[:3, :3]).to(field), field.flatten(1)
+    )
+    z, y, x = index.add_(0.5).floor_().int()
+    depth, height, width, _ = labels.shape
+    inside = (z >= 0) & (z < depth) & (y >= 0) & (y < height) & (x >= 0) & (x < width)
+    flat = as_array(z.mul_(height).add_(y).mul_(width).add_(x).mul_(inside))
+    found = labels.reshape(-1, labels.shape[3]).take(flat, axis=0)
+    found[as_array(inside.byte()) == 0] = 0
+    return found.reshape(*points.shape, -1)

@@ -1,6 +1,5 @@
 """Running several optimizers, metrics or estimators on the same pairs."""
 
-import csv
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,13 +9,15 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
-from adagradreg.api.register import checked_inputs, register
+from adagradreg.api.inputs import Inputs, Sources
+from adagradreg.api.register import register_inputs
 from adagradreg.api.warm_up import warm_up
 from adagradreg.core import comparison, presets
 from adagradreg.core.comparison import COLUMNS, Run
 from adagradreg.core.errors import InputError, RegistrationError
-from adagradreg.core.progress import CancelCallback, Progress, ProgressCallback
+from adagradreg.core.progress import CancelCallback, Monitor, ProgressCallback
 from adagradreg.files import folders, result_folder
+from adagradreg.files.table import write_csv
 from adagradreg.report.comparison import draw_convergence, draw_tre
 
 _SUMMARY, _RUNS, _CONVERGENCE, _TRE = "summary.csv", "runs.csv", "convergence.png", "tre.png"
@@ -85,9 +86,9 @@ class Comparison:
             folder, overwrite, [_SUMMARY, _RUNS, _CONVERGENCE, _TRE, *earlier]
         ) as staging:
             summary = self.summary()
-            _write_csv(staging / _SUMMARY, list(summary[0]), (row.values() for row in summary))
+            write_csv(staging / _SUMMARY, list(summary[0]), (row.values() for row in summary))
             rows = ([run.case, run.method, *run.figures, run.error] for run in self.runs)
-            _write_csv(staging / _RUNS, ["case", "method", *COLUMNS, "error"], rows)
+            write_csv(staging / _RUNS, ["case", "method", *COLUMNS, "error"], rows)
             draw_convergence(staging / _CONVERGENCE, self.runs)
             if any(run.tre for run in self.runs):
                 draw_tre(staging / _TRE, self.runs)
@@ -95,11 +96,6 @@ class Comparison:
                 result_folder.write_transform(
                     transform, staging / f"transform-case{case}-{method}.h5"
                 )
-
-
-def _write_csv(path: Path, header: list[str], rows: Iterable[Iterable[Any]]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([header, *([c if c == c else "" for c in row] for row in rows)])
 
 
 def compare(
@@ -122,32 +118,27 @@ def compare(
         raise InputError(
             "Give a list of cases, each (fixed, moving) with or without two landmark lists."
         )
-    for case in cases:
+    sources = [Sources(*case[2:]) for case in cases]
+    for case, extra in zip(cases[1:], sources[1:], strict=True):
         # Read again below, so that only one case is in memory at a time.
-        checked_inputs(*case)
-    warm_up(presets.resolve(**next(iter(methods.values()))).device)
+        Inputs.read(case[0], case[1], extra)
 
-    outcome, total = Comparison([], {}), len(cases) * len(methods)
-    for number, case in enumerate(cases, 1):
-        fixed, moving, _ = checked_inputs(*case)
-        landmarks = dict(zip(("fixed_landmarks", "moving_landmarks"), case[2:], strict=False))
+    outcome, total, whole = Comparison([], {}), len(cases) * len(methods), Monitor(progress, cancel)
+    for number, (case, extra) in enumerate(zip(cases, sources, strict=True), 1):
+        inputs = Inputs.read(case[0], case[1], extra)
         for method, settings in methods.items():
-
-            def report(
-                inner: Progress, label: str = f"Case {number} of {len(cases)}: {method}"
-            ) -> None:
-                if progress is not None:
-                    progress(Progress((len(outcome.runs) + inner.fraction) / total, label))
-
+            resolved, done = presets.resolve(**settings), len(outcome.runs)
+            if done == 0:
+                warm_up(resolved.device)
+            label = f"Case {number} of {len(cases)}, {method}"
             try:
-                result = register(
-                    fixed, moving, progress=report, cancel=cancel, **landmarks, **settings
+                result = register_inputs(
+                    inputs, resolved, whole.part(done / total, (done + 1) / total, label)
                 )
             except RegistrationError as error:
                 outcome.runs.append(Run(number, method, error=str(error)))
             else:
-                outcome.runs.append(
-                    Run(number, method, result.record, result.tre() if result.landmarks else None)
-                )
+                tre = result.tre() if result.landmarks else None
+                outcome.runs.append(Run(number, method, result.record, tre))
                 outcome.transforms[number, method] = result.transform
     return outcome

@@ -8,6 +8,7 @@ import numpy as np
 from adagradreg.api.register import register
 from adagradreg.api.result import Result
 from adagradreg.files import folders, result_folder
+from adagradreg.files.images import write_image
 from adagradreg.report.overlay import draw_before_after
 from adagradreg.studies.phantom import make_phantom
 
@@ -23,14 +24,14 @@ def run_demo(folder: Path, overwrite: bool, **arguments: Any) -> Result:
     )
     tre = result.tre()
     with folders.staged(folder, overwrite, result_folder.NAMES) as staging:
-        result_folder.write(staging, result.transform, result.warped, result.record, tre)
+        result.write_into(staging)
         draw_before_after(
-            staging / result_folder.PICTURE, phantom.fixed, phantom.moving, result.warped, tre
+            staging / result_folder.PICTURE, phantom.fixed, phantom.moving, result.transform, tre
         )
         for role, image, points_lps in [
             ("fixed", phantom.fixed, tre.pairs.fixed_lps),
             ("moving", phantom.moving, tre.pairs.moving_lps),
         ]:
-            result_folder.write_image(image, staging / f"phantom-{role}.nrrd")
+            write_image(image, staging / f"phantom-{role}.nrrd")
             np.savetxt(staging / f"phantom-{role}.txt", points_lps, fmt="%.4f")
     return result

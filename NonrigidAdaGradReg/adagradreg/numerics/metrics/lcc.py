@@ -49,6 +49,12 @@ class LocalCorrelation(Metric):
         squared = self._window_share * covariance**2 / (variance * self._variance)
         return torch.div((squared * covariance.sign()).sum(), squared.sum().clamp(min=1e-12))
 
+    def windows(self, warped: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each window's unsigned correlation, and the share of it that counts."""
+        _, variance, covariance = self._moments(warped)
+        unsigned = covariance.abs_().mul_((variance * self._variance).rsqrt_())
+        return unsigned[None], self._per_mass.reciprocal()[None]
+
     def _score(self, r: Tensor) -> tuple[Tensor, Tensor]:
         """Return the mean score, and its derivative by each r."""
         return (self._window_share * r).sum(), self._window_share

@@ -5,23 +5,13 @@ import queue
 import threading
 import time
 import traceback
-from collections.abc import Callable
-from dataclasses import asdict
-from typing import Any
 
-import numpy as np
-import SimpleITK as sitk
-
-from adagradreg.api.register import register
-from adagradreg.api.result import Result
 from adagradreg.api.warm_up import warm_up
 from adagradreg.core.errors import AdaGradRegError
-from adagradreg.core.geometry import Grid
 from adagradreg.core.messages import Decoder, Message, encode
-from adagradreg.core.progress import Progress
-from adagradreg.core.record import record_from
+from adagradreg.core.progress import Monitor, Progress
 from adagradreg.core.threads import share_cores_politely
-from adagradreg.core.transforms import Spline, compose, decompose
+from adagradreg.worker.answers import ANSWERS
 
 _PROGRESS_INTERVAL_S = 0.05
 
@@ -72,13 +62,9 @@ class Worker:
             self._send(Message("broken", 0, {"reason": f"{type(error).__name__}: {error}"}))
 
     def _answer(self, request: Message) -> None:
-        handlers: dict[str, Callable[[Message], Message]] = {
-            "register": self._register,
-            "warp": _warp,
-            "phantom": _phantom,
-        }
         try:
-            reply = handlers[request.kind](request)
+            values = ANSWERS[request.kind](self._monitor(request.request), **request.values)
+            reply = Message("result", request.request, values)
         except Exception as error:
             if not isinstance(error, AdaGradRegError):
                 traceback.print_exc()
@@ -87,7 +73,7 @@ class Worker:
             )
         self._send(reply)
 
-    def _register(self, request: Message) -> Message:
+    def _monitor(self, request: int) -> Monitor:
         last_time, last_message = 0.0, ""
 
         def report(progress: Progress) -> None:
@@ -97,57 +83,9 @@ class Worker:
                 or time.monotonic() > last_time + _PROGRESS_INTERVAL_S
             ):
                 last_time, last_message = time.monotonic(), progress.message
-                self._send(Message("progress", request.request, asdict(progress)))
+                self._send(Message("progress", request, {"progress": progress}))
 
-        result = register(
-            _image(request, "fixed"),
-            _image(request, "moving"),
-            progress=report,
-            cancel=lambda: request.request in self._cancelled,
-            **request.values["settings"],
-        )
-        linear_lps, spline = decompose(result.transform)
-        values: dict[str, Any] = {"record": asdict(result.record)}
-        arrays = {"linear_lps": linear_lps}
-        if spline is not None:
-            values["knots"], arrays["coefficients_lps"] = (
-                asdict(spline.knots),
-                spline.coefficients_lps,
-            )
-        if request.values["warp"]:
-            arrays["warped"] = sitk.GetArrayFromImage(result.warped)
-        return Message("result", request.request, values, arrays)
-
-
-def _image(request: Message, role: str) -> sitk.Image:
-    image = sitk.GetImageFromArray(request.arrays.pop(role), isVector=False)
-    return Grid(**request.values[role]).place(image)
-
-
-def _warp(request: Message) -> Message:
-    """Warp through a transform that an earlier answer holds."""
-    values, arrays = request.values, request.arrays
-    spline = (
-        Spline(Grid(**values["knots"]), arrays["coefficients_lps"]) if "knots" in values else None
-    )
-    result = Result(compose(arrays["linear_lps"], spline), record_from(values["record"]), None)
-    warped = result.warp(_image(request, "moving"))
-    return Message("result", request.request, {}, {"warped": sitk.GetArrayFromImage(warped)})
-
-
-def _phantom(request: Message) -> Message:
-    from adagradreg.studies.phantom import make_phantom
-
-    phantom = make_phantom()
-    values = {"grid": asdict(Grid.of(phantom.fixed)), "names": phantom.fixed_landmarks.names}
-    arrays = {
-        "fixed": sitk.GetArrayFromImage(phantom.fixed),
-        "moving": sitk.GetArrayFromImage(phantom.moving),
-        "points_lps": np.stack(
-            [phantom.fixed_landmarks.points_lps, phantom.moving_landmarks.points_lps]
-        ),
-    }
-    return Message("result", request.request, values, arrays)
+        return Monitor(report, lambda: request in self._cancelled)
 
 
 def main() -> None:

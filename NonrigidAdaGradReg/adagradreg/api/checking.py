@@ -1,0 +1,102 @@
+"""Gathering the evidence about a transform, ours or another program's."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from adagradreg.api.inputs import Inputs, Sources
+from adagradreg.core import presets, transforms
+from adagradreg.core.evidence import Evidence
+from adagradreg.core.geometry import Grid
+from adagradreg.core.guidance import Guidance
+from adagradreg.core.progress import Monitor
+from adagradreg.core.settings import Settings
+from adagradreg.core.tre import Tre
+from adagradreg.core.verdict import Focus, Tolerances, Verdict, judge
+from adagradreg.files.images import ImageLike
+from adagradreg.files.transforms import as_transform
+
+if TYPE_CHECKING:
+    from adagradreg.quality.inspection import Sketch
+
+
+def check(fixed: ImageLike, moving: ImageLike, transform: Any, **arguments: Any) -> Verdict:
+    """Judge any transform from fixed to moving. The keywords are those of `register`."""
+    sources, settings = Sources.split(arguments)
+    resolved, inputs = presets.resolve(**settings), Inputs.read(fixed, moving, sources)
+    given = as_transform(transform, "transform")
+    evidence = evidence_for(given, inputs, resolved, Monitor())
+    tre = None
+    if inputs.pairs is not None:
+        mapped_lps = transforms.map_points(given, inputs.pairs.fixed_lps)
+        tre = Tre.of(inputs.pairs, mapped_lps, inputs.guided)
+    tolerances = Tolerances.of(resolved, Grid.of(inputs.fixed), Grid.of(inputs.moving))
+    return judge(evidence, tre, tolerances, Focus.of(inputs.focus, evidence))
+
+
+def evidence_for(
+    transform: sitk.Transform, inputs: Inputs, settings: Settings, monitor: Monitor
+) -> Evidence:
+    from adagradreg.quality.inspection import sketch_for
+
+    sketch, adopted = sketch_for(inputs.fixed, inputs.moving, transform, settings, inputs.guidance)
+    return gather(sketch, adopted, inputs, settings, monitor)
+
+
+def gather(
+    sketch: "Sketch",
+    transform: sitk.Transform,
+    inputs: Inputs,
+    settings: Settings,
+    monitor: Monitor,
+) -> Evidence:
+    from adagradreg.quality.inspection import inspect
+
+    evidence, guidance = inspect(sketch, transform), inputs.guidance
+    evidence = replace(evidence, masked=bool(guidance.fixed_mask or guidance.moving_mask))
+    if any(inputs.segmentations) or guidance.rigid:
+        from adagradreg.quality.structures import measure_structures, rigid_misses_mm
+
+        grids = Grid.of(inputs.fixed), Grid.of(inputs.moving)
+        evidence = replace(
+            evidence,
+            structures=measure_structures(transform, grids, *inputs.segmentations),
+            both_segmented=all(inputs.segmentations),
+            rigid_misses_mm=rigid_misses_mm(transform, guidance.rigid),
+        )
+    if (guides := guidance.guides) is not None:
+        misses = Tre.of(guides, transforms.map_points(transform, guides.fixed_lps)).after.distances
+        # Sorted, so that of two guides with one name the worse is kept.
+        worst = sorted(zip(guides.names, misses.tolist(), strict=True))
+        evidence = replace(evidence, guide_misses_mm=dict(worst))
+    if settings.inverse_consistency:
+        evidence = _with_round_trips(evidence, transform, inputs, settings, monitor)
+    return evidence
+
+
+def _with_round_trips(
+    evidence: Evidence,
+    transform: sitk.Transform,
+    inputs: Inputs,
+    settings: Settings,
+    monitor: Monitor,
+) -> Evidence:
+    """Register the other way. A numerical inverse would be consistent by construction."""
+    from adagradreg.registration.mapping import carry_points
+    from adagradreg.registration.pipeline import run
+
+    given, initial, guides = inputs.guidance, None, inputs.guidance.guides
+    if given.initial is not None:
+        # The user did not trust the search, but the deformation must be found anew.
+        initial = transforms.compose(np.linalg.inv(transforms.decompose(transform)[0]), None)
+    if guides is not None:
+        guides = replace(guides, fixed_lps=guides.moving_lps, moving_lps=guides.fixed_lps)
+    guidance = Guidance(given.moving_mask, given.fixed_mask, initial, guides)
+    reverse = run(inputs.moving, inputs.fixed, settings, guidance, monitor)[0]
+    points_lps = evidence.maps.grid.points_lps()
+    back_lps = carry_points(reverse, carry_points(transform, points_lps))
+    trips_mm = np.linalg.norm(back_lps - points_lps, axis=1)
+    known = np.isfinite(evidence.maps["doubt_mm"]).ravel()
+    return evidence.with_map("round_trip_mm", np.where(known, trips_mm, np.nan))

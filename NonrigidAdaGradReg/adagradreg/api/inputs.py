@@ -1,0 +1,149 @@
+"""Reading and checking all that a registration is given, before any work starts."""
+
+import os
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import SimpleITK as sitk
+
+from adagradreg.core import landmarks
+from adagradreg.core.errors import InputError
+from adagradreg.core.geometry import Grid
+from adagradreg.core.guidance import MAX_GUIDES, Guidance
+from adagradreg.core.landmarks import Pairs
+from adagradreg.core.structures import Structure
+from adagradreg.files import result_folder
+from adagradreg.files.images import ImageLike, as_registrable
+from adagradreg.files.landmarks import LandmarksLike, as_landmarks
+from adagradreg.files.structures import StructuresLike, as_structures
+from adagradreg.files.transforms import as_transform, check_plausible
+
+_FEWEST_MASK_VOXELS = 500
+_SAMPLES = 2000
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The optional inputs, as users give them. `docs/python.md` describes each."""
+
+    fixed_landmarks: LandmarksLike | None = None
+    moving_landmarks: LandmarksLike | None = None
+    fixed_segmentation: StructuresLike | None = None
+    moving_segmentation: StructuresLike | None = None
+    focus: StructuresLike | None = None
+    fixed_mask: StructuresLike | None = None
+    moving_mask: StructuresLike | None = None
+    initial: Any = None
+    fixed_guides: LandmarksLike | None = None
+    moving_guides: LandmarksLike | None = None
+    rigid: StructuresLike | None = None
+
+    @classmethod
+    def split(cls, arguments: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """Return the sources among these keywords, and the others."""
+        names = {field.name for field in fields(cls)}
+        others = {name: value for name, value in arguments.items() if name not in names}
+        return cls(**{name: arguments[name] for name in names & arguments.keys()}), others
+
+
+@dataclass(frozen=True)
+class Inputs:
+    fixed: sitk.Image
+    moving: sitk.Image
+    pairs: Pairs | None
+    guidance: Guidance
+    segmentations: tuple[tuple[Structure, ...], tuple[Structure, ...]]
+    focus: tuple[Structure, ...]
+    guided: Pairs | None
+    """This run's guides, and those of the result that it starts from."""
+
+    @classmethod
+    def read(cls, fixed: ImageLike, moving: ImageLike, sources: Sources) -> Self:
+        pairs = pair_sources(sources.fixed_landmarks, sources.moving_landmarks)
+        guides = pair_sources(sources.fixed_guides, sources.moving_guides, "guides")
+        # Copies on write, so that later edits by the caller do not reach the result.
+        fixed = sitk.Image(as_registrable(fixed, "fixed image"))
+        moving = sitk.Image(as_registrable(moving, "moving image"))
+        grids = {"fixed": Grid.of(fixed), "moving": Grid.of(moving)}
+        _check_points(pairs, guides, grids)
+
+        def structures(name: str, side: str, fewest_voxels: int = 0) -> tuple[Structure, ...]:
+            role = {"rigid": "rigid structure"}.get(name, name.replace("_", " "))
+            return inside(getattr(sources, name), role, side, grids[side], fewest_voxels)
+
+        initial, earlier_guides = _initial(sources.initial, grids["fixed"])
+        guidance = Guidance(
+            structures("fixed_mask", "fixed", _FEWEST_MASK_VOXELS),
+            structures("moving_mask", "moving", _FEWEST_MASK_VOXELS),
+            initial,
+            guides,
+            structures("rigid", "fixed"),
+        )
+        segmentations = (
+            structures("fixed_segmentation", "fixed"),
+            structures("moving_segmentation", "moving"),
+        )
+        focus = structures("focus", "fixed")
+        return cls(fixed, moving, pairs, guidance, segmentations, focus, guides).guided_by(
+            earlier_guides
+        )
+
+    def guided_by(self, earlier: Pairs | None) -> Self:
+        return replace(self, guided=landmarks.joined(earlier, self.guided))
+
+
+def pair_sources(
+    fixed: LandmarksLike | None, moving: LandmarksLike | None, noun: str = "landmarks"
+) -> Pairs | None:
+    if fixed is None and moving is None:
+        return None
+    if fixed is None or moving is None:
+        missing = "fixed" if fixed is None else "moving"
+        raise InputError(f"The {missing} {noun} are missing; give both lists, or neither.")
+    return landmarks.pair(as_landmarks(fixed, "fixed"), as_landmarks(moving, "moving"))
+
+
+def inside(
+    source: StructuresLike | None, role: str, side: str, grid: Grid, fewest_voxels: int = 0
+) -> tuple[Structure, ...]:
+    """Read structures, and check that they belong to an image."""
+    structures = as_structures(source, role)
+    shown_ml = sum(s.volume_ml * grid.contains(s.points_lps(_SAMPLES)).mean() for s in structures)
+    if structures and shown_ml == 0:
+        raise InputError(f"The {role} lies outside the {side} image; check that it belongs to it.")
+    if structures and shown_ml < fewest_voxels * grid.voxel_ml:
+        raise InputError(
+            f"The {role} covers under {fewest_voxels} voxels, too few to register; enlarge it."
+        )
+    return structures
+
+
+def _check_points(pairs: Pairs | None, guides: Pairs | None, grids: dict[str, Grid]) -> None:
+    advice = "check that the list belongs to it and is in LPS millimetres, not RAS or voxel indices"
+    if guides is not None and len(guides.names) > MAX_GUIDES:
+        raise InputError(f"There are over {MAX_GUIDES:,} guides, the limit; use fewer.")
+    for side, grid in grids.items():
+        if pairs is not None and not grid.contains(getattr(pairs, f"{side}_lps")).any():
+            raise InputError(f"Every {side} landmark lies outside the {side} image; {advice}.")
+        if guides is not None:
+            within = grid.contains(getattr(guides, f"{side}_lps"), max(grid.spacing))
+            if not within.all():
+                name = guides.names[int(np.argmin(within))]
+                raise InputError(
+                    f"The {side} guide {name} lies outside the {side} image; {advice}."
+                )
+
+
+def _initial(source: Any, fixed: Grid) -> tuple[sitk.Transform | None, Pairs | None]:
+    """Return the transform to start from, and the guides that shaped it."""
+    if source is None:
+        return None, None
+    guides = getattr(source, "guides", None)
+    if isinstance(source, str | os.PathLike) and os.path.isdir(source):
+        stored = result_folder.read(Path(source))
+        source, guides = stored.transform, stored.guides
+    transform = as_transform(getattr(source, "transform", source), "initial transform")
+    check_plausible(transform, fixed, "initial transform")
+    return transform, guides

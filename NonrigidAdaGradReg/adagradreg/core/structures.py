@@ -1,0 +1,62 @@
+"""Named parts of an image: a label, a segment or a box."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from adagradreg.core.geometry import Array, Grid, transformed
+
+_BOX_VOXELS_ACROSS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    name: str
+    voxels: Array
+    """True inside."""
+    grid: Grid
+    value: int | None = None
+    """Its value in the label map that it came from."""
+
+    @classmethod
+    def box(cls, name: str, centre_lps: Array, sides_lps: Array) -> Self:
+        """The columns of `sides_lps` are the box's three edges."""
+        steps = sides_lps / _BOX_VOXELS_ACROSS
+        spacing = np.linalg.norm(steps, axis=0)
+        origin = centre_lps - (sides_lps - steps).sum(axis=1) / 2
+        size = (_BOX_VOXELS_ACROSS,) * 3
+        placement = (tuple(a.ravel().tolist()) for a in (spacing, origin, steps / spacing))
+        return cls(name, np.ones(size, bool), Grid(size, *placement))
+
+    @property
+    def volume_ml(self) -> float:
+        return np.count_nonzero(self.voxels) * self.grid.voxel_ml
+
+    def cropped(self) -> Self:
+        """Return the same structure on no more voxels than it needs. It must not be empty."""
+        used = [np.flatnonzero(self.voxels.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+        cut = tuple(slice(int(along[0]), int(along[-1]) + 1) for along in used)
+        return replace(self, voxels=self.voxels[cut].copy(), grid=self.grid.part(cut))
+
+    def contains(self, points_lps: Array) -> Array:
+        inside = self.grid.contains(points_lps)
+        index = self.grid.nearest_voxels(points_lps[inside])
+        inside[inside] = self.voxels[index]
+        return inside
+
+    def points_lps(self, most: int) -> Array:
+        """Return the centres of its voxels: all of them, or `most` at random."""
+        flat = np.flatnonzero(self.voxels)
+        if len(flat) > most:
+            flat = flat[np.random.default_rng(0).integers(len(flat), size=most)]
+        index = np.stack(np.unravel_index(flat, self.voxels.shape), axis=1)
+        return transformed(self.grid.array_index_to_lps, index)
+
+
+def in_any(structures: Sequence[Structure], points_lps: Array) -> Array:
+    inside = np.zeros(len(points_lps), bool)
+    for structure in structures:
+        inside |= structure.contains(points_lps)
+    return inside

@@ -1,0 +1,95 @@
+"""Surface models, through VTK's readers and writers, which keep whatever else a file holds."""
+
+import importlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from adagradreg.core.errors import InputError
+from adagradreg.core.geometry import LPS_RAS_SIGNS, Array
+
+FORMATS = {
+    ".vtk": ("vtkIOLegacy", "vtkPolyData"),
+    ".vtp": ("vtkIOXML", "vtkXMLPolyData"),
+    ".stl": ("vtkIOGeometry", "vtkSTL"),
+    ".ply": ("vtkIOPLY", "vtkPLY"),
+    ".obj": ("vtkIOGeometry", "vtkOBJ"),
+}
+# Slicer writes SPACE=RAS or SPACE=LPS near the start, and takes a file without it for LPS.
+_HEADER_BYTES = 1024
+
+
+def is_model(path: Path) -> bool:
+    if path.suffix.lower() != ".vtk":
+        return path.suffix.lower() in FORMATS
+    return b"STRUCTURED_POINTS" not in _header(path).upper()
+
+
+def read_model(path: Path) -> Any:
+    """Return a `vtkPolyData` in LPS."""
+    reader = _made(path, "Reader")
+    reader.Update()
+    model = reader.GetOutput()
+    if reader.GetErrorCode() or model.GetNumberOfPoints() == 0:
+        raise InputError(f"The model '{path}' holds no surface; check that it is a complete file.")
+    fields = model.GetFieldData()
+    space = fields.GetAbstractArray("SPACE")
+    is_ras = space.GetValue(0) == "RAS" if space else re.search(rb"SPACE=RAS", _header(path))
+    fields.RemoveArray("SPACE")
+    return moved(model, lambda points: points * LPS_RAS_SIGNS) if is_ras else model
+
+
+def moved(model: Any, mapping: Callable[[Array], Array]) -> Any:
+    """Return a copy whose points are mapped, with new normals if it had any."""
+    support, filters = _vtk("util.numpy_support"), _vtk("vtkFiltersCore")
+    copy = model.NewInstance()
+    copy.DeepCopy(model)
+    points = support.vtk_to_numpy(copy.GetPoints().GetData())
+    points[:] = mapping(points.astype(np.float64))
+    copy.GetPoints().Modified()
+    if copy.GetPointData().GetNormals() is None:
+        return copy
+    copy.GetPointData().SetNormals(None)
+    normals = filters.vtkPolyDataNormals()
+    normals.SetInputData(copy)
+    normals.SplittingOff()
+    normals.ConsistencyOff()
+    normals.Update()
+    return normals.GetOutput()
+
+
+def write_model(model: Any, path: Path) -> None:
+    writer = _made(path, "Writer")
+    writer.SetInputData(model)
+    if hasattr(writer, "SetFileTypeToBinary"):
+        writer.SetFileTypeToBinary()
+    if hasattr(writer, "SetHeader"):
+        writer.SetHeader("SPACE=LPS")
+    if not writer.Write() or writer.GetErrorCode():
+        raise OSError(f"{path.name} could not be finished")
+
+
+def _made(path: Path, job: str) -> Any:
+    if path.suffix.lower() not in FORMATS:
+        raise InputError(f"'{path.name}' is no name for a model; end it in {', '.join(FORMATS)}.")
+    module, stem = FORMATS[path.suffix.lower()]
+    made = getattr(_vtk(module), stem + job)()
+    made.SetFileName(str(path))
+    # Observed, errors stay out of the terminal; ours say more.
+    made.AddObserver("ErrorEvent", lambda *_: None)
+    return made
+
+
+def _vtk(module: str) -> Any:
+    return importlib.import_module(f"vtkmodules.{module}")
+
+
+def _header(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(_HEADER_BYTES)
+    except OSError as error:
+        raise InputError(f"Cannot read '{path}' ({error.strerror}); check the path.") from None

@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+import adagradreg
+import spoiling
+from adagradreg import InputError
+from adagradreg.cli import main
+from adagradreg.core.geometry import Grid
+from adagradreg.core.landmarks import Landmarks
+from adagradreg.core.transforms import map_points
+from adagradreg.files.landmarks import write_landmarks
+
+
+@pytest.fixture(scope="module")
+def saved(result, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("result")
+    result.save(folder, also=["inverse", "field", "jacobian"])
+    return folder
+
+
+@pytest.fixture(scope="module")
+def anywhere(phantom):
+    corners = Grid.of(phantom.fixed).points_lps()[[0, -1]]
+    return np.random.default_rng(0).uniform(*np.sort(corners, axis=0), (3000, 3))
+
+
+def test_the_saved_inverse_undoes_the_transform_wherever_the_images_overlap(
+    result, saved, anywhere
+):
+    there = map_points(result.transform, anywhere)
+    back = map_points(sitk.ReadTransform(saved / "inverse.h5"), there)
+    shared = result.record.moving_grid.contains(there)
+    assert np.linalg.norm(back - anywhere, axis=1)[shared].max() < 0.2
+
+
+def test_the_field_is_exact_at_its_points_and_close_between(result, saved, anywhere):
+    image = sitk.ReadImage(saved / "displacement.nrrd")
+    at_points = Grid.of(image).points_lps()[::997]
+    field = sitk.DisplacementFieldTransform(image)
+    for points, bound_mm in [(at_points, 1e-5), (anywhere, 0.2)]:
+        gaps = map_points(field, points) - map_points(result.transform, points)
+        assert np.linalg.norm(gaps, axis=1).max() < bound_mm
+
+
+@pytest.mark.parametrize("suffix", [".mrk.json", ".fcsv", ".csv"])
+def test_points_go_the_way_that_points_need(phantom, saved, tmp_path, suffix):
+    names = tuple(f"P {n}" for n in range(len(phantom.fixed_lps)))
+    ways = {
+        "fixed": (phantom.moving_lps, phantom.fixed_lps),
+        "moving": (phantom.fixed_lps, phantom.moving_lps),
+    }
+    for to, (start_lps, end_lps) in ways.items():
+        source, target = tmp_path / f"in{suffix}", tmp_path / f"{to}{suffix}"
+        write_landmarks(Landmarks(np.vstack([start_lps[:-1], [np.nan] * 3]), names), source)
+        assert main(["apply", str(saved), str(source), "-o", str(target), "--to", to]) == 0
+        carried = adagradreg.read_landmarks(target)
+        assert carried.names == names
+        assert np.isnan(carried.points_lps[-1]).all()
+        assert np.linalg.norm(carried.points_lps - end_lps, axis=1)[:-1].mean() < 1.5
+
+
+def test_an_image_goes_back_as_simpleitk_takes_it_through_the_inverse(phantom, result):
+    own = sitk.GetArrayFromImage(result.apply(phantom.fixed, to="moving"))
+    expected = sitk.Resample(
+        phantom.fixed, phantom.moving, result.inverse(), sitk.sitkLinear, -1000
+    )
+    assert np.abs(own - sitk.GetArrayViewFromImage(expected)).mean() < 1
+
+
+def test_a_label_map_is_recognised_and_gets_no_new_values(phantom, result):
+    labels = sum(
+        spoiling.ball(phantom.moving, phantom.moving_lps[n], 20) * (40 * n + 7) for n in (0, 1)
+    )
+    carried = result.apply(sitk.Cast(labels, sitk.sitkFloat32))
+    expected = sitk.Resample(labels, phantom.fixed, result.transform, sitk.sitkNearestNeighbor)
+    np.testing.assert_array_equal(*map(sitk.GetArrayFromImage, (carried, expected)))
+
+
+def test_a_dose_is_zero_outside_its_source_and_takes_any_grid(phantom, result):
+    dose = sitk.GaussianSource(
+        sitk.sitkFloat32, [12] * 3, [60] * 3, [0] * 3, 70, [-30] * 3, [5] * 3
+    )
+    for grid, reference in [(None, phantom.fixed), ("input", dose), (phantom.moving[::2],) * 2]:
+        carried = result.apply(dose, grid=grid)
+        expected = sitk.Resample(dose, reference, result.transform, sitk.sitkLinear, 0)
+        assert Grid.of(carried) == Grid.of(reference)
+        np.testing.assert_allclose(*map(sitk.GetArrayFromImage, (carried, expected)), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("output", "options", "message"),
+    [
+        ("taken.nrrd", {}, "exists"),
+        ("new.png", {}, "no name for a volume"),
+        ("new.nrrd", {"to": "up"}, "one of fixed, moving"),
+    ],
+)
+def test_a_refused_output_changes_nothing(phantom, result, tmp_path, output, options, message):
+    (tmp_path / "taken.nrrd").write_text("mine")
+    with pytest.raises(InputError, match=message):
+        result.apply(phantom.moving, tmp_path / output, **options)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
