@@ -12,6 +12,7 @@ from typing import Any, Literal
 import SimpleITK as sitk
 
 import adagradreg
+import checking
 import distortions
 import extension
 import md_tables
@@ -162,16 +163,13 @@ def responsiveness() -> Iterator[str]:
     if reason := extension.missing():
         print(f"\nThe extension is not measured: {reason}.")
         return
-    print_header("in the extension", "seconds", "target")
-    for name, seconds, target in extension.figures():
-        print_row(name, f"{seconds:.3f}", target or "")
-        if target is not None and seconds > target:
-            yield name
+    figures = (md_tables.Figure(name, s, at_most=target) for name, s, target in extension.figures())
+    yield from md_tables.report("in the extension, in seconds", figures)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = [*SETS, "robustness", "memory", "extension"]
+    parts = [*SETS, "robustness", "checking", "memory", "extension"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, metavar="PART")
     parser.add_argument("--no-peers", action="store_true", help="leave out elastix and greedy")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
@@ -184,6 +182,8 @@ def main() -> int:
     )
     if "robustness" in arguments.only:
         missed += robustness(arguments.device)
+    if "checking" in arguments.only:
+        missed += md_tables.report("checking and correcting", checking.figures())
     if "memory" in arguments.only:
         missed += memory()
     if "extension" in arguments.only:

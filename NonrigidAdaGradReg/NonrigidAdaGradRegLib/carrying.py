@@ -99,6 +99,7 @@ class _Carriage:
         (voxels,) = yield from self._carried([(yield from self._read(None, labels))], kind)
         copy = self._copy(deep=False)
         volumes.fill(copy, voxels)
+        volumes.copy_units(self._node, copy)
         return copy
 
     def _model(self) -> Steps[Any]:
@@ -165,7 +166,7 @@ class _Carriage:
         copy.CreateDefaultDisplayNodes()
         if look := source.GetDisplayNode():
             copy.GetDisplayNode().CopyContent(look)
-            copy.GetDisplayNode().SetAndObserveColorNodeID(look.GetColorNodeID())
+            copy.GetDisplayNode().SetAndObserveColorNodeID(look.GetColorNodeID() or "")
         tree = scene.GetSubjectHierarchyNode()
         if item := tree.GetItemByDataNode(source):
             own = tree.CreateItem(tree.GetItemParent(item), copy)

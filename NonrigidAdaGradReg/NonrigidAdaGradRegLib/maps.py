@@ -17,7 +17,7 @@ from NonrigidAdaGradRegLib.session import Session
 NAMES = ("jacobian", "doubt", "difference", "checkerboard")
 UNKNOWN_MM = -1
 _NAME, _SOURCE = "NonrigidAdaGradReg.Map", "AdaGradRegMapOf"
-_COLOURS = 256
+_COLOURS, _FAINTEST = 256, 0.2
 
 
 def read_volumes(transform: Any) -> Steps[dict[str, Any]]:
@@ -56,7 +56,10 @@ def map_steps(session: Session, transform: Any, name: str) -> Steps[Any]:
         node.GetDisplayNode().SetWindowLevelMinMax(low, high)
     node.SetAttribute(_NAME, name)
     node.SetNodeReferenceID(_SOURCE, transform.GetID())
-    views.show_volumes(fixed, node, 1)
+    is_coloured = name in ("jacobian", "doubt")
+    views.show_volumes(fixed, node, 0.5 if is_coloured else 1)
+    if is_coloured:
+        _add_legend(node)
     return node
 
 
@@ -73,7 +76,10 @@ def shown(parameters: Parameters) -> str:
 
 def remove(parameters: Parameters) -> None:
     if node := parameters.node(Role.MAP_VOLUME):
-        slicer.mrmlScene.RemoveNode(node)
+        # A legend would outlive its volume.
+        displays = [node.GetNthDisplayNode(n) for n in range(node.GetNumberOfDisplayNodes())]
+        for doomed in (*displays[1:], node):
+            slicer.mrmlScene.RemoveNode(doomed)
 
 
 def _add(parameters: Parameters, title: str, voxels: Voxels) -> Any:
@@ -90,15 +96,20 @@ def _colour(parameters: Parameters, node: Any, role: Role, scale: colours.Scale)
     if role is Role.DOUBT_COLOURS:
         # The first colour, which all values below the window get, stands for unknown.
         values[0], low = np.nan, -2 * scale.high / _COLOURS
-    table, display = (
-        views.colour_table(parameters, role, node.GetName(), scale.rgba(values)),
-        node.GetDisplayNode(),
-    )
+    rgba, display = scale.rgba(values), node.GetDisplayNode()
+    # Slicer shows a voxel's colour wholly or not at all.
+    rgba[:, 3] = rgba[:, 3] > _FAINTEST
+    table = views.colour_table(parameters, role, node.GetName(), rgba)
     display.SetAndObserveColorNodeID(table.GetID())
     display.SetWindowLevelMinMax(low, scale.high)
+
+
+def _add_legend(node: Any) -> None:
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
     legend.SetTitleText(node.GetName())
-    legend.SetLabelFormat("%.0f" if role is Role.DOUBT_COLOURS and scale.high > 4 else "%.2f")
+    legend.SetLabelFormat("%.1f")
+    legend.SetNumberOfLabels(3)
+    legend.SetVisibility(True)
     legend.SetPosition(0.03, 0.5)
     legend.SetSize(0.08, 0.3)
     legend.GetLabelTextProperty().SetFontFamilyToArial()

@@ -146,12 +146,17 @@ def add_volume(name: str, voxels: Voxels, like: Any = None) -> Any:
         display.SetAndObserveColorNodeID(look.GetColorNodeID())
         node.SetAndObserveDisplayNodeID(display.GetID())
     node.CreateDefaultDisplayNodes()
+    if like:
+        copy_units(like, node)
+    return node
+
+
+def copy_units(like: Any, node: Any) -> None:
     for what in ("VoxelValueQuantity", "VoxelValueUnits"):
-        if like and (source := getattr(like, f"Get{what}")()):
+        if source := getattr(like, f"Get{what}")():
             entry = slicer.vtkCodedEntry()
             entry.Copy(source)
             getattr(node, f"Set{what}")(entry)
-    return node
 
 
 def diagonal_mm(node: Any) -> float:

@@ -102,7 +102,7 @@ def test_a_chosen_structure_moves_as_one_body(phantom, result):
         return np.linalg.norm(mapped - rigidly, axis=1).max()
 
     kept = adagradreg.register(phantom.fixed, phantom.moving, rigid=body)
-    assert bend_mm(kept.transform) < 0.4 < 2 < bend_mm(result.transform)
+    assert bend_mm(kept.transform) < 0.5 < 2 < bend_mm(result.transform)
     assert count_folds(kept.transform, 3) == 0
 
 

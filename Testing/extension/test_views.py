@@ -8,6 +8,7 @@ from pathlib import Path
 
 import matplotlib.image
 import numpy as np
+import pytest
 import slicer
 
 from slicer_app import nodes, widgets
@@ -41,7 +42,7 @@ def test_without_a_warped_volume_only_its_views_are_off(ui, inputs, finish):
 def test_the_tutorial(ui, widget, four_up, finish, tmp_path):
     folder = Path(os.environ.get("ADAGRADREG_PICTURES", tmp_path))
 
-    def picture(name):
+    def picture(name, folder=folder):
         run_events()
         pixels = four_up.picture()
         matplotlib.image.imsave(folder / f"{name}.png", pixels, metadata={"Software": None})
@@ -58,12 +59,14 @@ def test_the_tutorial(ui, widget, four_up, finish, tmp_path):
     ui.treTable.cellClicked(row, 0)
     four_up.three_d.renderer.ResetCameraClippingRange()
     after = picture("after")
-    for section in widgets.UiLoader.made:
-        if isinstance(section, widgets.CollapsibleButton):
-            section.fold()
-    widget.parent.resize(470, 300)
+    sections = [w for w in widgets.UiLoader.made if isinstance(w, widgets.CollapsibleButton)]
+    hidden = [child for section in sections for child in section.fold()]
+    run_events()
+    widget.parent.resize(500, widget.parent.heightForWidth(500))
     run_events()
     assert widget.parent.grab().save(str(folder / "panel.png"))
+    for child in hidden:
+        child.show()
 
     ui.beforeButton.click()
     assert changed(picture("before"), after) > 0.01
@@ -80,12 +83,15 @@ def test_the_tutorial(ui, widget, four_up, finish, tmp_path):
     ui.arrowsButton.click()
     assert changed(picture("after"), after) == 0
 
-    drawn = [after]
+    drawn = [grid]
     for name in ("jacobian", "doubt", "difference", "checkerboard"):
         getattr(ui, f"{name}Button").click()
         finish()
-        drawn.append(picture(name))
+        drawn.append(picture(name, folder if name in ("jacobian", "doubt") else tmp_path))
         assert min(changed(drawn[-1], other) for other in drawn[:-1]) > 0.005
+    fixed, warped, board = map(slicer.util.array, ("Inhale", "Exhale warped", "Checkerboard"))
+    assert ((board == fixed) | (board == warped)).all()
+    assert np.mean(board[fixed != warped] == fixed[fixed != warped]) == pytest.approx(0.5, abs=0.05)
     assert (ui.checkerboardButton.checked, ui.doubtButton.checked) == (True, False)
     ui.checkerboardButton.click()
     assert changed(picture("after"), after) == 0

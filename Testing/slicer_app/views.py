@@ -41,7 +41,7 @@ class View:
 
 
 class SliceView(View):
-    def __init__(self, name, orientation):
+    def __init__(self, name, orientation, logics):
         super().__init__(
             slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance(),
             ["vtkMRMLModelSliceDisplayableManager", "vtkMRMLTransformsDisplayableManager2D"],
@@ -50,6 +50,7 @@ class SliceView(View):
         self.logic.SetMRMLApplicationLogic(slicer.app.applicationLogic())
         self.logic.SetMRMLScene(slicer.mrmlScene)
         self.node, self.orientation = self.logic.AddSliceNode(name), orientation
+        logics.AddItem(self.logic)
         self.layers = self.logic.GetSliceCompositeNode()
         self.reset()
         self.renderer.GetActiveCamera().ParallelProjectionOn()
@@ -102,12 +103,10 @@ class ThreeDView(View):
 class FourUp:
     def __init__(self):
         planes = {"Red": "Axial", "Green": "Coronal", "Yellow": "Sagittal"}
-        self.slices = [SliceView(name, plane) for name, plane in planes.items()]
-        self.three_d = ThreeDView()
         logics = vtk.vtkCollection()
-        for view in self.slices:
-            logics.AddItem(view.logic)
         slicer.app.applicationLogic().SetSliceLogics(logics)
+        self.slices = [SliceView(name, plane, logics) for name, plane in planes.items()]
+        self.three_d = ThreeDView()
 
     def reset(self):
         for view in self.slices:

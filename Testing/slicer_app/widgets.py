@@ -64,6 +64,10 @@ class CollapsibleButton(qt.QGroupBox):
         self.title = self.property("text")
         collapsed = getattr(self, "collapsed", False)
         self.setMaximumHeight(24 if collapsed else 100_000)
+        shown = [c for c in self.children() if collapsed and c.isWidgetType() and c.visible]
+        for child in shown:
+            child.hide()
+        return shown
 
 
 class UiLoader(qt.QUiLoader):

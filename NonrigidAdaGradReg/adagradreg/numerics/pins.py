@@ -14,6 +14,8 @@ from adagradreg.numerics.device import as_array, as_tensor
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.numerics.scattered import Taps
 
+_MOST_MOMENTUM = 0.85
+
 
 @dataclass(frozen=True)
 class Pins:
@@ -85,6 +87,6 @@ class Projection:
         for step in range(steps):
             if len(self._pins.bodies):
                 now = parameters.clone()
-                parameters += step / (step + 3) * (now - last)
+                parameters += min(step / (step + 3), _MOST_MOMENTUM) * (now - last)
                 last = now
             self(parameters)
