@@ -6,6 +6,7 @@ set(MODULE_PYTHON_SCRIPTS
   NonrigidAdaGradRegLib/__init__.py
   NonrigidAdaGradRegLib/carrying.py
   NonrigidAdaGradRegLib/checking.py
+  NonrigidAdaGradRegLib/cli_watch.py
   NonrigidAdaGradRegLib/comparing.py
   NonrigidAdaGradRegLib/demo.py
   NonrigidAdaGradRegLib/exporting.py
@@ -25,6 +26,7 @@ set(MODULE_PYTHON_SCRIPTS
   NonrigidAdaGradRegLib/panel/main.py
   NonrigidAdaGradRegLib/panel/pair_editor.py
   NonrigidAdaGradRegLib/panel/region_picker.py
+  NonrigidAdaGradRegLib/panel/sequence_section.py
   NonrigidAdaGradRegLib/panel/settings_form.py
   NonrigidAdaGradRegLib/panel/tre_section.py
   NonrigidAdaGradRegLib/panel/use_section.py
@@ -34,7 +36,9 @@ set(MODULE_PYTHON_SCRIPTS
   NonrigidAdaGradRegLib/plots.py
   NonrigidAdaGradRegLib/regions.py
   NonrigidAdaGradRegLib/registration.py
+  NonrigidAdaGradRegLib/run_command.py
   NonrigidAdaGradRegLib/run_worker.py
+  NonrigidAdaGradRegLib/sequences.py
   NonrigidAdaGradRegLib/session.py
   NonrigidAdaGradRegLib/sources.py
   NonrigidAdaGradRegLib/tables.py
@@ -54,12 +58,15 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/cli/__init__.py
   adagradreg/cli/arguments.py
   adagradreg/cli/commands.py
+  adagradreg/cli/slicer_module.py
   adagradreg/core/__init__.py
+  adagradreg/core/breathing.py
   adagradreg/core/catalog.py
   adagradreg/core/colours.py
   adagradreg/core/comparison.py
   adagradreg/core/errors.py
   adagradreg/core/evidence.py
+  adagradreg/core/flat.py
   adagradreg/core/geometry.py
   adagradreg/core/guidance.py
   adagradreg/core/intensities.py
@@ -72,7 +79,9 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/core/presets/__init__.py
   adagradreg/core/progress.py
   adagradreg/core/record.py
+  adagradreg/core/requirements.py
   adagradreg/core/settings.py
+  adagradreg/core/slicer_description.py
   adagradreg/core/structures.py
   adagradreg/core/suspects.py
   adagradreg/core/text.py
@@ -81,16 +90,21 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/core/tre.py
   adagradreg/core/verdict.py
   adagradreg/files/__init__.py
+  adagradreg/files/choices.py
   adagradreg/files/dicom.py
   adagradreg/files/folders.py
+  adagradreg/files/image_file.py
   adagradreg/files/images.py
   adagradreg/files/landmarks.py
+  adagradreg/files/limits.py
   adagradreg/files/markups_json.py
   adagradreg/files/metadata.py
   adagradreg/files/models.py
-  adagradreg/files/nifti.py
+  adagradreg/files/phases.py
+  adagradreg/files/point_list.py
   adagradreg/files/point_table.py
   adagradreg/files/result_folder.py
+  adagradreg/files/slices.py
   adagradreg/files/structures.py
   adagradreg/files/table.py
   adagradreg/files/transforms.py
@@ -173,10 +187,18 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/report/overlay.py
   adagradreg/report/page.py
   adagradreg/report/planes.py
+  adagradreg/report/sequence.py
   adagradreg/studies/__init__.py
+  adagradreg/studies/batch/__init__.py
+  adagradreg/studies/batch/case_list.py
+  adagradreg/studies/batch/cluster.py
+  adagradreg/studies/batch/local.py
+  adagradreg/studies/batch/one_case.py
   adagradreg/studies/compare.py
   adagradreg/studies/demo.py
   adagradreg/studies/phantom.py
+  adagradreg/studies/sequence.py
+  adagradreg/studies/sequence_result.py
   adagradreg/worker/__init__.py
   adagradreg/worker/answers.py
   )
@@ -189,6 +211,7 @@ set(MODULE_PYTHON_RESOURCES
   adagradreg/core/presets/lung.toml
   adagradreg/core/presets/qiao2014.toml
   adagradreg/report/base.html
+  adagradreg/report/cohort.html
   adagradreg/report/page.html
   adagradreg/report/parts.html
   )
@@ -199,6 +222,8 @@ slicerMacroBuildScriptedModule(
   RESOURCES ${MODULE_PYTHON_RESOURCES}
   WITH_GENERIC_TESTS
   )
+
+add_subdirectory(CLI)
 
 if(BUILD_TESTING)
   slicer_add_python_unittest(SCRIPT ${MODULE_NAME}.py)

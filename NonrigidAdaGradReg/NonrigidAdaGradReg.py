@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import slicer
+import vtk
 from slicer.i18n import tr as _
 from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import (
@@ -33,6 +34,15 @@ class NonrigidAdaGradReg(ScriptedLoadableModule):
             "The method builds on AboArab, El-Khobby and Ashour, J. Eng. Res. 5(2), 2021."
         )
         slicer.app.connect("startupCompleted()", self.registerSampleData)
+        self._watches: list[Any] = []
+        slicer.mrmlScene.AddObserver(slicer.mrmlScene.NodeAddedEvent, self._nodeAdded)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)  # type: ignore[untyped-decorator]
+    def _nodeAdded(self, _scene: Any, _event: str, node: Any) -> None:
+        if node.IsA("vtkMRMLCommandLineModuleNode"):
+            from NonrigidAdaGradRegLib.cli_watch import CliWatch
+
+            self._watches = [*(w for w in self._watches if w.node.GetScene()), CliWatch(node)]
 
     def registerSampleData(self) -> None:
         try:

@@ -76,6 +76,16 @@ def label_case(folder: str, labels: Sequence[int], moving: str = "moving") -> La
     return LabelCase(folder if moving == "moving" else f"{folder} {moving}", a, b, c, d, labels)
 
 
+def histology() -> LandmarkCase:
+    images = [sitk.ReadImage(DATA / "histology" / f"{side}.jpg") for side in ("fixed", "moving")]
+    points = [
+        np.loadtxt(DATA / "histology" / f"{side}.csv", delimiter=",", skiprows=1)[:, 1:]
+        * image.GetSpacing()
+        for side, image in zip(("fixed", "moving"), images, strict=True)
+    ]
+    return LandmarkCase("histology", *images, *points)
+
+
 def displaced(image: sitk.Image, motion: sitk.Euler3DTransform) -> sitk.Image:
     """Return the same voxels at another place."""
     image = sitk.Image(image)
@@ -127,4 +137,5 @@ SETS: dict[str, Callable[[], Iterator[Case]]] = {
     "ct-mr": lambda: iter([label_case("ct-mr", [1])]),
     "displaced-ct-mr": _displaced_calves,
     "cone-beam": _cone_beams,
+    "histology": lambda: iter([histology()]),
 }

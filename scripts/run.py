@@ -18,7 +18,7 @@ CONSTRAINTS = ROOT / "scripts" / "constraints.txt"
 # A task's extra, if any, has its name. The user's arguments go to its last command.
 TASKS = {
     "demo": [[PYTHON, "-m", "adagradreg", "demo", "-o", "demo-result", "--overwrite"]],
-    "test": [[PYTHON, "-m", "pytest"]],
+    "test": [[PYTHON, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4"]],
     "lint": [
         [PYTHON, "-m", "ruff", "check"],
         [PYTHON, "-m", "ruff", "format", "--check"],

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 import slicer
 from slicer.i18n import tr as _
-from vtk.util import numpy_support
 
 from adagradreg.core.errors import InputError
-from adagradreg.core.geometry import LPS_RAS_SIGNS, Array, Grid
+from adagradreg.core.geometry import LPS_RAS_SIGNS, Grid
 from adagradreg.core.names import SIDES
 from adagradreg.core.parcels import Voxels
-from adagradreg.files.models import moved
+from adagradreg.files.models import moved, points_of
 from NonrigidAdaGradRegLib import findings, landmarks, regions, transforms, volumes
 from NonrigidAdaGradRegLib.job import Request, Steps
 from NonrigidAdaGradRegLib.registration import check_engine
@@ -84,7 +83,7 @@ class _Carriage:
     def _meshes(self, meshes: list[Any]) -> Steps[list[Any]]:
         space = transforms.moving_space(self._node, self._less)
         to_space = transforms.between(self._node.GetParentTransformNode(), space)
-        points: list[Array] = [numpy_support.vtk_to_numpy(m.GetPoints().GetData()) for m in meshes]
+        points = map(points_of, meshes)
         carried = yield from self._carried(
             [transforms.map_points(to_space, local) * LPS_RAS_SIGNS for local in points]
         )

@@ -1,6 +1,7 @@
 """Markups lists as landmarks: reading, pairing and measuring them."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,12 @@ from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import LPS_RAS_SIGNS
 from adagradreg.core.landmarks import Landmarks, Pairs, pair, pairs_of
 from adagradreg.core.pair_memory import PairMemory
+from adagradreg.core.settings import Settings
 from adagradreg.core.tre import Tre
+from adagradreg.files.landmarks import as_landmarks
 from NonrigidAdaGradRegLib.findings import guides_of
 from NonrigidAdaGradRegLib.transforms import between, map_points, moving_space
+from NonrigidAdaGradRegLib.volumes import Placed, problem_with
 
 
 @dataclass(frozen=True)
@@ -76,5 +80,18 @@ def add_list(name: str, landmarks: Landmarks | None = None) -> Any:
             for point_ras, label in zip(
                 landmarks.points_lps * LPS_RAS_SIGNS, landmarks.names, strict=True
             ):
-                node.AddControlPoint(point_ras.tolist(), label)
+                row = node.AddControlPoint(np.nan_to_num(point_ras).tolist(), label)
+                if np.isnan(point_ras).any():
+                    node.UnsetNthControlPointPosition(row)
+    return node
+
+
+def load(path: Any, volume: Any, space: str) -> Any:
+    """The list goes under its volume's parent transform, and says how it was read."""
+    placed = None if problem_with(volume) else Placed.of(volume, volume.GetParentTransformNode())
+    grid, space = placed.grid() if placed else None, Settings(landmark_space=space).landmark_space
+    found = as_landmarks(Path(path), "", grid, space)
+    node = add_list(Path(path).name.partition(".")[0], found)
+    node.SetDescription(_("Read from {how}.").format(how=found.reading))
+    node.SetAndObserveTransformNodeID(volume.GetTransformNodeID() if placed else None)
     return node

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from NonrigidAdaGradRegLib.demo import DemoNodes
     from NonrigidAdaGradRegLib.job import Job, Steps
     from NonrigidAdaGradRegLib.registration import Inputs, Outcome
+    from NonrigidAdaGradRegLib.sequences import SequenceOutcome
     from NonrigidAdaGradRegLib.session import Session
 
 T = TypeVar("T")
@@ -55,6 +56,47 @@ class RegistrationLogic:
         outputs = Outputs(createTransform, createVolume, show)
         steps = registration_steps(self.session, inputs, outputs, settings)
         return self._job(steps, inputs, progress, done)
+
+    def registerSequence(self, *nodes: Any, **options: Any) -> "SequenceOutcome":
+        """Register every phase and wait. Takes the arguments of `startSequence`."""
+        return self.startSequence(*nodes, **options).wait()
+
+    def startSequence(
+        self,
+        referenceVolume: Any,
+        phases: Any,
+        referenceLandmarks: Any = None,
+        phaseLandmarks: Any = None,
+        *,
+        contour: Any = None,
+        direction: str = "to-reference",
+        createTransform: bool = True,
+        createVolume: bool = True,
+        show: bool = False,
+        progress: "ProgressCallback | None" = None,
+        done: "Callable[[Job[SequenceOutcome]], None] | None" = None,
+        **settings: Any,
+    ) -> "Job[SequenceOutcome]":
+        """`phases` is a sequence of volumes, and `phaseLandmarks` one of point lists."""
+        from NonrigidAdaGradRegLib.registration import Outputs
+        from NonrigidAdaGradRegLib.sequences import sequence_steps
+
+        inputs = _inputs(referenceVolume, phases, referenceLandmarks, phaseLandmarks, settings)
+        outputs = Outputs(createTransform, createVolume, show)
+        steps = sequence_steps(self.session, inputs, outputs, contour, direction, settings)
+        return self._job(steps, inputs, progress, done)
+
+    def loadSequence(self, folder: Any) -> Any:
+        """Return the transforms that `adagradreg sequence` wrote, as a sequence node."""
+        from NonrigidAdaGradRegLib.sequences import load_folder
+
+        return load_folder(folder)
+
+    def loadLandmarks(self, path: Any, volume: Any = None, landmark_space: str = "auto") -> Any:
+        """Read any landmark file as a point list. Voxel indices need their volume."""
+        from NonrigidAdaGradRegLib.landmarks import load
+
+        return load(path, volume, landmark_space)
 
     def compare(self, *nodes: Any, **options: Any) -> "Comparison":
         """Compare and wait. Takes the arguments of `startComparison`."""

@@ -54,6 +54,10 @@ class Role(StrEnum):
     JACOBIAN_COLOURS = "JacobianColours"
     CARRIED = "NodeToCarry"
     CARRY_GRID = "CarryGrid"
+    PHASE_LANDMARKS = "PhaseLandmarks"
+    CONTOUR = "Contour"
+    PHASE_TABLE = "PhaseTable"
+    PHASE_CHART = "PhaseChart"
 
 
 # Other values, stored as JSON, with what they are until set.
@@ -68,6 +72,7 @@ _VALUES: dict[str, Any] = {
     "PairMemory": {},
     "ResultSummary": "",
     "ChosenParts": {},
+    "FromReference": False,
 }
 
 

@@ -8,25 +8,41 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from adagradreg.core.comparison import COLOURS, Run
+from adagradreg.core.breathing import PHASE_COLUMNS
+from adagradreg.core.comparison import RGB, Run
 from NonrigidAdaGradRegLib.parameters import Parameters, Role
 from NonrigidAdaGradRegLib.tables import AFTER, BEFORE, NAME, fill
 
-_RGB = [tuple(part / 255 for part in bytes.fromhex(colour[1:])) for colour in COLOURS]
-_BLUE, _GREY = _RGB[0], _RGB[-1]
+_BLUE, _GREY = RGB[0], RGB[-1]
 
 
 def show_tre_plot(parameters: Parameters) -> None:
-    chart = parameters.node(Role.TRE_CHART)
+    labels = _("TRE per landmark"), _("Landmark")
+    _show_errors(parameters, Role.TRE_CHART, Role.TRE_TABLE, labels, (NAME, BEFORE, AFTER))
+
+
+def show_phase_plot(parameters: Parameters) -> None:
+    labels, (name, _verdict, before, after, *_rest) = (
+        (_("TRE per phase"), _("Phase")),
+        PHASE_COLUMNS,
+    )
+    _show_errors(parameters, Role.PHASE_CHART, Role.PHASE_TABLE, labels, (name, before, after))
+
+
+def _show_errors(
+    parameters: Parameters, role: Role, table: Role, labels: tuple[str, str], columns: Sequence[str]
+) -> None:
+    chart = parameters.node(role)
     if chart is None:
-        chart = _add_chart(
-            parameters, Role.TRE_CHART, _("TRE per landmark"), _("Landmark"), _("TRE (mm)")
-        )
-        for name, column, colour in [(_("Before"), BEFORE, _GREY), (_("After"), AFTER, _BLUE)]:
+        chart = _add_chart(parameters, role, *labels, _("TRE (mm)"))
+        for name, column, colour in [
+            (_("Before"), columns[1], _GREY),
+            (_("After"), columns[2], _BLUE),
+        ]:
             series = _add_series(chart, name, column, colour)
             series.SetPlotType(series.PlotTypeBar)
-            series.SetLabelColumnName(NAME)
-    _show(chart, parameters.node(Role.TRE_TABLE))
+            series.SetLabelColumnName(columns[0])
+    _show(chart, parameters.node(table))
 
 
 def show_convergence_plot(parameters: Parameters) -> None:
@@ -69,7 +85,7 @@ def show_comparison_losses(parameters: Parameters, runs: Sequence[Run]) -> None:
         for run in finished
     ]
     fill(table, [run.method for run in finished], columns)
-    for run, colour in zip(finished, itertools.cycle(_RGB), strict=False):
+    for run, colour in zip(finished, itertools.cycle(RGB), strict=False):
         series = _add_series(chart, run.method, run.method, colour)
         series.SetPlotType(series.PlotTypeLine)
         series.SetMarkerStyle(series.MarkerStyleNone)

@@ -9,6 +9,7 @@ import slicer
 import vtk
 from slicer.i18n import tr as _
 
+from adagradreg.core.comparison import RGB
 from adagradreg.core.errors import InputError
 from adagradreg.core.evidence import Evidence
 from adagradreg.core.geometry import Grid
@@ -17,7 +18,7 @@ from adagradreg.core.progress import Progress
 from adagradreg.core.structures import Structure
 from adagradreg.core.verdict import Focus
 from NonrigidAdaGradRegLib.transforms import FLIP, between, moving_space
-from NonrigidAdaGradRegLib.volumes import Placed, ijk_to_ras, voxels_of
+from NonrigidAdaGradRegLib.volumes import Placed, ijk_to_ras, image_of, voxels_of
 
 LABELMAP, SURFACE = "Binary labelmap", "Closed surface"
 GEOMETRY = slicer.vtkSegmentationConverter.GetReferenceImageGeometryParameterName()
@@ -95,6 +96,23 @@ def layers_of(segmentation: Any) -> dict[Any, list[tuple[str, Any]]]:
         if image is not None and not image.IsEmpty():
             layers.setdefault(image, []).append((key, segment))
     return layers
+
+
+def segmentation(layers: Voxels, names: list[str]) -> Any:
+    """Return a node outside the scene, with a segment for each component."""
+    node, masks = (
+        slicer.vtkMRMLSegmentationNode(),
+        layers.array.reshape(*layers.grid.size[::-1], -1),
+    )
+    for number, name in enumerate(names):
+        segment, image = slicer.vtkSegment(), slicer.vtkOrientedImageData()
+        image.ShallowCopy(image_of(np.ascontiguousarray(masks[..., number]), copy=True))
+        image.SetImageToWorldMatrix(ijk_to_ras(layers.grid))
+        segment.SetName(name)
+        segment.SetColor(RGB[number % len(RGB)])
+        segment.AddRepresentation(LABELMAP, image)
+        node.GetSegmentation().AddSegment(segment, f"Segment_{number + 1}")
+    return node
 
 
 def geometry_text(grid: Grid) -> str:

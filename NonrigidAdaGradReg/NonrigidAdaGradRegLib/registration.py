@@ -67,7 +67,7 @@ class Outcome:
     verdict: Verdict
 
 
-def obstacle(inputs: Inputs, outputs: Outputs) -> str:
+def obstacle(inputs: Inputs, outputs: Outputs, sequence_allowed: bool = False) -> str:
     """Return a sentence on why these cannot be registered, or nothing."""
     if inputs.fixed is None or inputs.moving is None:
         if inputs.fixed is inputs.moving:
@@ -75,7 +75,13 @@ def obstacle(inputs: Inputs, outputs: Outputs) -> str:
         return _("Choose a fixed volume.") if inputs.fixed is None else _("Choose a moving volume.")
     if problem := volumes.problem_with(inputs.fixed):
         return _("The fixed volume {problem}; choose another.").format(problem=problem)
-    if problem := volumes.problem_with(inputs.moving):
+    if sequence_allowed and isinstance(inputs.moving, slicer.vtkMRMLSequenceNode):
+        phases = list(
+            map(inputs.moving.GetNthDataNode, range(inputs.moving.GetNumberOfDataNodes()))
+        )
+        if len(phases) < 2 or any(map(volumes.problem_with, phases)):
+            return _("The sequence does not hold two or more volumes; choose another.")
+    elif problem := volumes.problem_with(inputs.moving):
         return _("The moving volume {problem}; choose another.").format(problem=problem)
     if inputs.fixed is inputs.moving:
         return _("Choose two different volumes.")

@@ -27,7 +27,7 @@ def fill_tre_table(node: Any, tre: Tre | None) -> None:
         numbers = np.vstack(
             [tre.before.distances, tre.after.distances, (tre.residuals_lps * LPS_RAS_SIGNS).T]
         )
-    names = [as_text(name) for name in tre.pairs.names] if tre else []
+    names = list(tre.pairs.names) if tre else []
     headers, columns = [NAME, BEFORE, AFTER, *COMPONENTS], [names, *numbers.round(4)]
     if tre is not None and not tre.independent.all():
         headers, columns = [*headers, "Note"], [*columns, tre.notes()]
@@ -53,10 +53,16 @@ def update_convergence_table(parameters: Parameters, record: Record) -> None:
 
 
 def add_comparison_table(runs: Sequence[Run]) -> Any:
-    scene = slicer.mrmlScene
-    node = scene.AddNewNodeByClass("vtkMRMLTableNode", scene.GenerateUniqueName(_("Comparison")))
     numbers = np.transpose([run.figures for run in runs])
-    fill(node, ("method", *COLUMNS), [[run.method for run in runs], *numbers])
+    return add_table(
+        _("Comparison"), ("method", *COLUMNS), [[run.method for run in runs], *numbers]
+    )
+
+
+def add_table(title: str, names: Sequence[str], columns: Sequence[list[str] | Array]) -> Any:
+    scene = slicer.mrmlScene
+    node = scene.AddNewNodeByClass("vtkMRMLTableNode", scene.GenerateUniqueName(title))
+    fill(node, names, columns)
     return node
 
 
@@ -67,9 +73,9 @@ def fill(node: Any, names: Sequence[str], columns: Sequence[list[str] | Array]) 
             if isinstance(values, list):
                 column = vtk.vtkStringArray()
                 for text in values:
-                    column.InsertNextValue(text)
+                    column.InsertNextValue(as_text(text))
             else:
-                column = numpy_support.numpy_to_vtk(values, deep=True)
+                column = numpy_support.numpy_to_vtk(np.ascontiguousarray(values), deep=True)
             column.SetName(name)
             node.AddColumn(column)
         node.SetUseColumnTitleAsColumnHeader(True)

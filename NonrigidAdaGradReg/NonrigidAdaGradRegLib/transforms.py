@@ -20,14 +20,14 @@ INITIAL_ROLE = "AdaGradRegInitial"
 _FIELD_POINTS = 400_000
 
 
-def make_transform(motion: Motion) -> Any:
+def make_transform(motion: Motion, always_general: bool = False) -> Any:
     """Return the node that Slicer would make of the engine's `transform.h5`, outside the scene."""
     linear = vtk.vtkTransform()
     linear.SetMatrix((FLIP @ motion.linear_lps @ FLIP).ravel().tolist())
-    if motion.spline is None:
-        node, whole = slicer.vtkMRMLLinearTransformNode(), linear
-    else:
-        node, whole = slicer.vtkMRMLTransformNode(), vtk.vtkGeneralTransform()
+    is_linear, whole = motion.spline is None and not always_general, linear
+    node = slicer.vtkMRMLLinearTransformNode() if is_linear else slicer.vtkMRMLTransformNode()
+    if motion.spline is not None:
+        whole = vtk.vtkGeneralTransform()
         whole.PostMultiply()
         whole.Concatenate(_spline(motion.spline.knots, motion.spline.coefficients_lps))
         whole.Concatenate(linear)
@@ -90,9 +90,11 @@ def describe(node: Any, fixed: Grid) -> Generator[Progress, None, Motion | Voxel
         return motion
     size = np.array(fixed.size)
     extent_mm = (size - 1) * fixed.spacing
-    step_mm = np.cbrt(np.prod(size * fixed.spacing) / _FIELD_POINTS)
+    step_mm = (np.prod(extent_mm[size > 1]) / _FIELD_POINTS) ** (1 / np.count_nonzero(size > 1))
     counts = np.minimum(size, np.ceil(extent_mm / step_mm).astype(int) + 1)
-    spacing = tuple((extent_mm / (counts - 1)).tolist())
+    spacing = tuple(
+        np.where(counts > 1, extent_mm / np.maximum(counts - 1, 1), fixed.spacing).tolist()
+    )
     grid = Grid(tuple(counts.tolist()), spacing, fixed.origin, fixed.direction)
     mapping, points_ras = between(None, node), grid.points_lps() * LPS_RAS_SIGNS
     planes = []

@@ -12,7 +12,7 @@ from slicer.i18n import tr as _
 from vtk.util import numpy_support
 
 from adagradreg.core.errors import InputError
-from adagradreg.core.geometry import LPS_RAS_SIGNS, Array, Grid, affine, transformed
+from adagradreg.core.geometry import Array, Grid, affine, transformed
 from adagradreg.core.intensities import Intensities
 from adagradreg.core.parcels import Voxels
 from adagradreg.core.progress import Progress
@@ -30,9 +30,8 @@ def problem_with(node: Any) -> str:
     image = node.GetImageData()
     if image is None or image.GetPointData().GetScalars() is None:
         return _("is empty")
-    if image.GetNumberOfScalarComponents() != 1:
-        return _("has several values per voxel")
-    return _("is a single slice") if min(image.GetDimensions()) < 2 else ""
+    most = 4 if min(image.GetDimensions()) == 1 else 1
+    return _("has several values per voxel") if image.GetNumberOfScalarComponents() > most else ""
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,9 @@ class Placed:
 def _regular_around(placed: Placed) -> tuple[Array, tuple[int, ...]]:
     """Return the matrix and the shape of a regular grid that holds a bent or sheared volume."""
     counts = placed.image.GetDimensions()
-    lattice = np.array(list(itertools.product(*(np.linspace(0, max(n - 1, 1), 9) for n in counts))))
+    lattice = np.array(
+        list(itertools.product(*(np.linspace(0, max(n - 1, 1e-3), 9) for n in counts)))
+    )
     world = map_points(
         between(placed.parent, placed.space), transformed(placed.ijk_to_local, lattice)
     )
@@ -110,8 +111,8 @@ def _resampled(placed: Placed, labels: bool) -> Generator[Progress, None, Voxels
     reslice.SetOutputOrigin(0, 0, 0)
     reslice.SetOutputSpacing(1, 1, 1)
 
-    result = np.empty(shape, voxels.dtype)
-    depth, height, width = result.shape
+    result = np.empty(shape + voxels.shape[3:], voxels.dtype)
+    depth, height, width = shape
     rows = max(1, _SLAB_VOXELS // width)
     for k, j in itertools.product(range(depth), range(0, height, rows)):
         yield Progress(
@@ -135,20 +136,27 @@ def fill(node: Any, voxels: Voxels) -> None:
 def add_volume(name: str, voxels: Voxels, like: Any = None) -> Any:
     """Add a volume to the scene, with the units and the look of `like`."""
     scene = slicer.mrmlScene
-    node = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", scene.GenerateUniqueName(name))
+    kind = "Vector" if voxels.array.ndim > 3 else "Scalar"
+    node = scene.AddNewNodeByClass(f"vtkMRML{kind}VolumeNode", scene.GenerateUniqueName(name))
     fill(node, voxels)
     look = like.GetDisplayNode() if like else None
     if look and look.IsA("vtkMRMLScalarVolumeDisplayNode"):
         # Set up before it meets the voxels, which spares it a histogram.
-        display = scene.AddNewNodeByClass("vtkMRMLScalarVolumeDisplayNode")
+        display = scene.AddNewNodeByClass(f"vtkMRML{kind}VolumeDisplayNode")
         display.AutoWindowLevelOff()
         display.SetWindowLevel(look.GetWindow(), look.GetLevel())
-        display.SetAndObserveColorNodeID(look.GetColorNodeID())
+        display.SetAndObserveColorNodeID(look.GetColorNodeID() or "")
         node.SetAndObserveDisplayNodeID(display.GetID())
     node.CreateDefaultDisplayNodes()
     if like:
         copy_units(like, node)
     return node
+
+
+def copy_look(like: Any, node: Any) -> None:
+    for volume in (like, node):
+        volume.CreateDefaultDisplayNodes()
+    node.GetDisplayNode().CopyContent(like.GetDisplayNode())
 
 
 def copy_units(like: Any, node: Any) -> None:
@@ -166,20 +174,18 @@ def diagonal_mm(node: Any) -> float:
 
 
 def _grid(to_ras: Array, shape: tuple[int, ...]) -> Grid:
-    axes_lps = to_ras[:3, :3] * LPS_RAS_SIGNS[:, None]
-    spacing, origin = np.linalg.norm(axes_lps, axis=0), to_ras[:3, 3] * LPS_RAS_SIGNS
-    return Grid(
-        shape[::-1], *(tuple(a.ravel().tolist()) for a in (spacing, origin, axes_lps / spacing))
-    )
+    return Grid.from_matrix(FLIP @ to_ras[:, [2, 1, 0, 3]], shape)
 
 
 def voxels_of(image: Any) -> Array:
     flat: Array = numpy_support.vtk_to_numpy(image.GetPointData().GetScalars())
-    return flat.reshape(image.GetDimensions()[::-1])
+    return flat.reshape(*image.GetDimensions()[::-1], *flat.shape[1:])
 
 
 def image_of(voxels: Array, copy: bool) -> Any:
     image = vtk.vtkImageData()
-    image.SetDimensions(voxels.shape[::-1])
-    image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(voxels.ravel(), deep=copy))
+    image.SetDimensions(voxels.shape[2::-1])
+    image.GetPointData().SetScalars(
+        numpy_support.numpy_to_vtk(voxels.reshape(-1, *voxels.shape[3:]), deep=copy)
+    )
     return image

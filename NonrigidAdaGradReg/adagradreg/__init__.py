@@ -8,10 +8,12 @@ from adagradreg.core.progress import Progress
 
 if TYPE_CHECKING:
     from adagradreg.api.checking import check
+    from adagradreg.api.inputs import read_landmarks
     from adagradreg.api.register import register
     from adagradreg.api.result import Result, load
-    from adagradreg.files.landmarks import read_landmarks
+    from adagradreg.studies.batch import batch
     from adagradreg.studies.compare import compare
+    from adagradreg.studies.sequence import sequence
 
 __version__ = "0.2.0"
 __all__ = [
@@ -21,21 +23,25 @@ __all__ = [
     "Progress",
     "RegistrationError",
     "Result",
+    "batch",
     "check",
     "compare",
     "load",
     "read_landmarks",
     "register",
+    "sequence",
 ]
 
 # These need numpy and SimpleITK, which `--help` should not wait for.
 _LAZY = {
+    "batch": "studies.batch",
+    "sequence": "studies.sequence",
     "check": "api.checking",
     "compare": "studies.compare",
     "register": "api.register",
     "Result": "api.result",
     "load": "api.result",
-    "read_landmarks": "files.landmarks",
+    "read_landmarks": "api.inputs",
 }
 
 

@@ -3,7 +3,6 @@ import json
 import matplotlib.image
 import numpy as np
 import pytest
-import SimpleITK as sitk
 import torch
 
 import adagradreg
@@ -13,12 +12,7 @@ PAIR = "register fixed.nrrd moving.nrrd -o out"
 
 
 @pytest.fixture(autouse=True)
-def files(phantom, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    sitk.WriteImage(phantom.fixed, "fixed.nrrd")
-    sitk.WriteImage(phantom.moving, "moving.nrrd")
-    np.savetxt("f.txt", phantom.fixed_lps)
-    np.savetxt("m.txt", phantom.moving_lps)
+def files(phantom, phantom_files):
     np.savetxt("short.txt", phantom.moving_lps[:5])
     np.savetxt("far.txt", phantom.moving_lps + 900)
 
@@ -54,7 +48,7 @@ def test_flags_reach_the_engine_and_leave_the_preset_alone(tmp_path, capsys):
     [
         ("register absent.nii moving.nrrd -o out", "'absent.nii' does not exist"),
         ("register fixed.nrrd f.txt -o out", "'f.txt' cannot be read"),
-        ("register fixed.nrrd . -o out", "0 DICOM series"),
+        ("register fixed.nrrd . -o out", "no DICOM images"),
         ("register fixed.nrrd moving.nrrd -o f.txt/out", "'f.txt' is a file"),
         ("register fixed.nrrd moving.nrrd -o .", "--overwrite"),
         ("register fixed.nrrd moving.nrrd", "required: -o"),
@@ -64,7 +58,10 @@ def test_flags_reach_the_engine_and_leave_the_preset_alone(tmp_path, capsys):
             "Cannot read 'absent.txt'",
         ),
         (f"{PAIR} --fixed-landmarks f.txt --moving-landmarks short.txt", "cannot be paired"),
-        (f"{PAIR} --fixed-landmarks f.txt --moving-landmarks far.txt", "outside the moving image"),
+        (
+            f"{PAIR} --fixed-landmarks f.txt --moving-landmarks far.txt",
+            "40 of 40 points outside its image",
+        ),
         (f"{PAIR} --metric best", "one of auto"),
         (f"{PAIR} --stifness 2", "--stifness"),
         ("demo -o out --quality best", "one of standard"),

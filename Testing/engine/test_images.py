@@ -1,4 +1,6 @@
-import zipfile
+import struct
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -6,7 +8,6 @@ import SimpleITK as sitk
 
 from adagradreg import InputError
 from adagradreg.files.images import as_registrable
-from cases import DATA
 
 
 @pytest.mark.parametrize("name", ["a.nii.gz", "a.nrrd", "a.mha", "a.mhd", "a b ü.nii"])
@@ -28,7 +29,7 @@ def test_a_truncated_file_is_refused(tmp_path, phantom, name):
     ("image", "message"),
     [
         (sitk.Image(9, 9, 9, sitk.sitkInt16), "same value everywhere"),
-        (sitk.Image(9, 9, sitk.sitkInt16), "single slice"),
+        (sitk.Image([9, 9, 9], sitk.sitkComplexFloat32), "complex"),
         (sitk.Image(4, 4, 9, sitk.sitkInt16), "under 8 voxels"),
         (sitk.Image([9, 9, 9, 3], sitk.sitkInt16), "4 dimensions"),
         (sitk.Image([9, 9, 9], sitk.sitkVectorUInt8, 3), "several values"),
@@ -48,41 +49,64 @@ def test_the_size_limit_is_checked_from_the_header(tmp_path):
         as_registrable(tmp_path / "a.nrrd", "image")
 
 
-def write_series(folder, image, slices):
-    writer = sitk.ImageFileWriter()
-    writer.KeepOriginalImageUIDOn()
-    for k in slices:
-        plane = image[:, :, k]
-        position = image.TransformIndexToPhysicalPoint((0, 0, k))
-        plane.SetMetaData("0008|0060", "CT")
-        plane.SetMetaData("0020|000e", "1.2.3.4")
-        plane.SetMetaData("0020|0032", "\\".join(map(str, position)))
-        plane.SetMetaData("0020|0037", "1\\0\\0\\0\\1\\0")
-        writer.SetFileName(str(folder / f"{99 - k}.dcm"))
-        writer.Execute(plane)
+@pytest.mark.parametrize("name", ["A.NII.GZ", "Ж 肺.NRRD", "a.MHA", "a.Mha"])
+def test_endings_in_upper_case(tmp_path, phantom, name):
+    sitk.WriteImage(phantom.fixed, tmp_path / f"_{name.lower()}")
+    (tmp_path / f"_{name.lower()}").rename(tmp_path / name)
+    assert sitk.Hash(as_registrable(tmp_path / name, "image")) == sitk.Hash(phantom.fixed)
 
 
-def test_a_dicom_series_is_ordered_by_position(tmp_path, phantom):
-    write_series(tmp_path, phantom.fixed, range(12))
-    image = as_registrable(tmp_path, "image")
-    assert sitk.Hash(image) == sitk.Hash(phantom.fixed[:, :, :12])
-    assert (image.GetOrigin(), image.GetSpacing()) == (phantom.fixed.GetOrigin(), (4, 4, 4))
+def test_one_volume_is_taken_from_four_dimensions(tmp_path, phantom):
+    sitk.WriteImage(sitk.JoinSeries([phantom.fixed, phantom.moving]), tmp_path / "a.nii")
+    assert sitk.Hash(as_registrable(f"{tmp_path}/a.nii#1", "image")) == sitk.Hash(phantom.moving)
+    assert as_registrable(sitk.JoinSeries([phantom.fixed]), "image").GetDimension() == 3
 
 
-def test_a_missing_dicom_slice_is_not_closed_up(tmp_path, phantom):
-    write_series(tmp_path, phantom.fixed, [0, 1, 2, 3, 5, 6, 7])
-    with pytest.raises(InputError, match="missing"):
-        as_registrable(tmp_path, "image")
+def test_a_sheared_nifti_is_refused_though_its_qform_is_square(tmp_path, phantom):
+    sitk.WriteImage(phantom.fixed, tmp_path / "a.nii")
+    data = bytearray((tmp_path / "a.nii").read_bytes())
+    struct.pack_into("<f", data, 304, 1.3)  # How y follows the slice number.
+    (tmp_path / "a.nii").write_bytes(data)
+    with pytest.raises(InputError, match="sheared"):
+        as_registrable(tmp_path / "a.nii", "image")
 
 
-@pytest.mark.real("formats")
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [("dicom-tilted-uneven", "tilted"), ("dicom-three-phases", "3 DICOM series")],
-)
-def test_real_dicom_that_would_be_misread_is_refused(tmp_path, name, message):
-    with zipfile.ZipFile(DATA / "formats" / f"{name}.zip") as archive:
-        for number, member in enumerate(archive.namelist()):
-            (tmp_path / f"{number}.dcm").write_bytes(archive.read(member))
-    with pytest.raises(InputError, match=message):
-        as_registrable(tmp_path, "image")
+def test_a_cut_jpeg_is_refused(tmp_path):
+    pixels = np.random.default_rng(0).integers(255, size=(90, 90), dtype=np.uint8)
+    sitk.WriteImage(sitk.GetImageFromArray(pixels), tmp_path / "a.jpg")
+    assert as_registrable(tmp_path / "a.jpg", "image").GetSize() == (90, 90, 1)
+    (tmp_path / "a.jpg").write_bytes((tmp_path / "a.jpg").read_bytes()[:3000])
+    with pytest.raises(InputError, match="cut short"):
+        as_registrable(tmp_path / "a.jpg", "image")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory needs Linux")
+def test_what_is_over_a_limit_is_refused_under_a_cap_on_memory_and_time(tmp_path, phantom):
+    header = "NRRD0004\ntype: short\ndimension: {}\nsizes: {}\nendian: little\nencoding: gzip\n\n"
+    (tmp_path / "huge.nrrd").write_text(header.format(3, "2000 2000 2000"))
+    (tmp_path / "long.nrrd").write_text(header.format(4, "512 512 500 100"))
+    (tmp_path / "many.txt").write_text("1 2 3\n" * 1_000_001)
+    (tmp_path / "cases.csv").write_text("id,fixed,moving\n" + "a,b,c\n" * 100_200)
+    sitk.WriteImage(phantom.fixed, tmp_path / "a.nrrd")
+    vast = sitk.Image(phantom.fixed)
+    vast.SetSpacing([400] * 3)
+    sitk.WriteImage(vast, tmp_path / "vast.nrrd")
+    code = (
+        "import resource, sys; from adagradreg.cli import main;"
+        "resource.setrlimit(resource.RLIMIT_DATA, [3 << 30] * 2);"
+        "resource.setrlimit(resource.RLIMIT_CPU, [60] * 2);"
+        "print([main([*command.split(), '-o', 'out']) for command in sys.argv[1:]])"
+    )
+    commands = [
+        "register huge.nrrd a.nrrd",
+        "sequence long.nrrd",
+        "register a.nrrd a.nrrd --fixed-landmarks many.txt --moving-landmarks many.txt",
+        "batch cases.csv",
+        "register vast.nrrd vast.nrrd --preset qiao2014",
+    ]
+    done = subprocess.run(
+        [sys.executable, "-c", code, *commands], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (done.stdout.strip(), done.stderr.count("over the limit")) == (str([2] * 5), 5), (
+        done.stderr
+    )

@@ -1,14 +1,17 @@
 import contextlib
+import csv
+import io
 import json
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adagradreg import InputError, read_landmarks
 from adagradreg.core.landmarks import Landmarks, pair
-from adagradreg.files.markups_json import parse_markups
+from adagradreg.files.markups_json import parse_box, parse_markups
 from adagradreg.files.point_table import parse_table
 from cases import DATA
 
@@ -20,9 +23,9 @@ FCSV = (
 )
 
 
-def read(tmp_path, text, name="points.txt", encoding="utf-8"):
+def read(tmp_path, text, name="points.txt", encoding="utf-8", **options):
     (tmp_path / name).write_bytes(text.encode(encoding))
-    return read_landmarks(tmp_path / name)
+    return read_landmarks(tmp_path / name, **options)
 
 
 @pytest.mark.parametrize(
@@ -105,6 +108,7 @@ def test_slicers_two_formats_give_the_same_points(name):
         ("i,j,k\n4,5,6\n", "not in millimetres"),
         ("x,y,z,x,y,z\n1,2,3,4,5,6\n", "twice"),
         ("a,1,2,3\nTotal,1,2,3\n", "summary"),
+        ("point\n3\n1 2 3\n", "announces 3 points"),
         ("1 2 1e999\n", "kilometres"),
     ],
 )
@@ -118,8 +122,122 @@ def test_doubtful_rows_are_refused_with_the_cause(tmp_path, text, message):
 def test_parsers_give_points_or_our_own_error(text, is_fcsv):
     for parse in (lambda: parse_table(text, is_fcsv), lambda: parse_markups(text)):
         with contextlib.suppress(InputError):
-            landmarks = parse()
+            landmarks = parse().placed(None, "auto")
             assert landmarks.points_lps.shape == (len(landmarks.names), 3)
+
+
+IMAGE = sitk.Image(40, 50, 60, sitk.sitkUInt8)
+IMAGE.SetOrigin((100, -300, 50))
+IMAGE.SetSpacing((0.5, 2, 3))
+IMAGE.SetDirection((0, 1, 0, -1, 0, 0, 0, 0, 1))
+INDICES = np.array([[1, 2, 3], [39, 49, 59]])
+PLACES = np.array([IMAGE.TransformIndexToPhysicalPoint(index) for index in INDICES.tolist()])
+
+
+def rows(values, separator=" "):
+    return "\n".join(separator.join(map(repr, row)) for row in values.tolist())
+
+
+@pytest.mark.parametrize(
+    ("text", "space"),
+    [
+        (f"index \n2\n{rows(INDICES)}", "auto"),
+        (f"point\n2\n{rows(PLACES)}", "index1"),
+        (rows(INDICES, ","), "index0"),
+        (rows(INDICES + 1, "\t"), "index1"),
+        (f"I;J;K\n{rows(INDICES + 1, ';')}", "index1"),
+        (rows(PLACES * [-1, -1, 1]), "ras"),
+        (" ,Area,X,Y,Slice\n1,0,1,2,4\n2,0,39,49,60", "auto"),
+        (
+            f"# vtk DataFile Version 3.0\nx\nASCII\nDATASET POLYDATA\nPOINTS 2 float\n{rows(PLACES)}\n",
+            "ras",
+        ),
+    ],
+)
+def test_each_form_gives_the_same_places(tmp_path, text, space):
+    name = "points.VTK" if "POLYDATA" in text else "points.txt"
+    found = read(tmp_path, text, name, image=IMAGE, landmark_space=space)
+    np.testing.assert_allclose(found.points_lps, PLACES)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [(INDICES, "index0"), (PLACES * [-1, -1, 1], r"to ras \(RAS"), (PLACES + 900, "belongs")],
+)
+def test_bare_points_outside_the_image_name_the_reading_that_fits(tmp_path, values, message):
+    with pytest.raises(InputError, match=f"2 of 2 points outside.*{message}"):
+        read(tmp_path, rows(values), image=IMAGE)
+
+
+@pytest.mark.real("formats")
+@pytest.mark.parametrize(
+    ("name", "space", "count", "first"),
+    [
+        ("elastix/3DCT_lung_baseline_landmarks.txt", "auto", 100, (-36.351, -36.974, -1204.5)),
+        ("elastix/copd1_iBH_index_header.txt", "auto", 300, (188, 260, 4)),
+        ("dirlab-copd/copd1_300_iBH_xyz_r1.txt", "index1", 300, (187, 259, 3)),
+        ("learn2reg/LungCT_0001_0000.csv", "index0", None, (56, 66, 95)),
+        ("popi-pts/00-Landmarks.pts", "lps", None, (295, 178.75, 194)),
+        ("vtk-points/exhMasterLMliver.vtk", "auto", 32, (75.7609, 159.069, 84)),
+    ],
+)
+def test_other_tools_files(name, space, count, first):
+    found = read_landmarks(DATA / "formats" / name, sitk.Image(2, 2, 2, sitk.sitkUInt8), space)
+    np.testing.assert_allclose(found.points_lps[0], first, atol=1e-4)
+    assert count in (None, len(found.names))
+
+
+@given(
+    st.lists(st.tuples(*[st.integers(-99999, 99999)] * 3), min_size=1, max_size=5),
+    st.permutations(["label", "r", "a", "s", "note"]),
+    st.sampled_from(",;\t"),
+    st.booleans(),
+    st.sampled_from(["", "Case 7\r\n\r\n"]),
+)
+def test_any_spreadsheet_gives_its_points(hundredths, columns, separator, is_german, title):
+    text, values = io.StringIO(), np.array(hundredths) / 100
+    writer = csv.DictWriter(text, columns, delimiter=separator)
+    writer.writerow({name: name.upper() for name in columns})
+    for point in values.tolist():
+        numbers = (str(value).replace(".", "," if is_german else ".") for value in point)
+        writer.writerow(
+            dict(zip("ras", numbers, strict=True)) | {"label": 'a, "b"; c', "note": "x"}
+        )
+    found = parse_table(title + text.getvalue(), False).placed(None, "auto")
+    np.testing.assert_array_equal(found.points_lps, values * [-1, -1, 1])
+    assert set(found.names) == {'a, "b"; c'}
+
+
+_WORDS = [
+    "markups",
+    "controlPoints",
+    "position",
+    "coordinateSystem",
+    "coordinateUnits",
+    "RAS",
+    "ROI",
+]
+_JSON = st.recursive(
+    st.none() | st.floats() | st.integers() | st.sampled_from(_WORDS),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(_WORDS), inner),
+    max_leaves=6,
+)
+
+
+@settings(max_examples=200)
+@given(
+    st.fixed_dictionaries({}, optional=dict.fromkeys([*_WORDS[3:5], "center", "size"], _JSON)),
+    _JSON,
+)
+def test_markups_of_any_layout_give_points_or_our_own_error(fields, position):
+    markup = {
+        "type": "ROI",
+        "orientation": np.eye(3).tolist(),
+        "controlPoints": [{"position": position}],
+    }
+    for parse in (parse_markups, parse_box):
+        with contextlib.suppress(InputError):
+            assert parse(json.dumps({"markups": [markup | fields]})) is not None
 
 
 def named(*names):

@@ -11,8 +11,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 import adagradreg
+from adagradreg.numerics import device
 from adagradreg.quality import inspection
-from adagradreg.registration import pipeline, warping
+from adagradreg.registration import pipeline
+from adagradreg.registration.pair import Pair
 
 DEVICE = torch.device("meta")
 
@@ -75,10 +77,10 @@ def test_a_whole_run_mixes_no_devices(phantom, monkeypatch):
     moving = sitk.ConstantPad((0 - phantom.moving)[20:], (5, 5, 5), (5, 5, 5), 1200)
     chosen = {"quality": "fast", "stiffness": 0.2}
     on_host = adagradreg.register(phantom.fixed, moving, device="cpu", **chosen)
-    for module, name in [(pipeline, "run"), (warping, "warp"), (inspection, "inspect")]:
-        monkeypatch.setattr(module, "choose_device", lambda _: DEVICE)
-        # Wrapper tensors cannot be viewed in inference mode.
-        monkeypatch.setattr(module, name, getattr(module, name).__wrapped__)
+    monkeypatch.setattr(device, "choose_device", lambda _: DEVICE)
+    # Wrapper tensors cannot be viewed in inference mode.
+    monkeypatch.setattr(pipeline, "run", pipeline.run.__wrapped__)
+    monkeypatch.setattr(torch, "inference_mode", torch.no_grad)
     monkeypatch.setattr(inspection.Sketch, "of", classmethod(inspection.Sketch.of.__wrapped__))
     with RemoteLiterals(), RemoteOperations() as operations:
         result = adagradreg.register(phantom.fixed, moving, **chosen)
@@ -89,4 +91,19 @@ def test_a_whole_run_mixes_no_devices(phantom, monkeypatch):
     assert sizes == {phantom.fixed.GetSize()}
     assert phantom.score(result.transform) == pytest.approx(
         phantom.score(on_host.transform), abs=0.2
+    )
+
+
+def test_a_full_gpu_leaves_the_work_to_the_cpu_and_says_so(phantom, result, monkeypatch):
+    def prepare(*arguments, real=Pair.prepare):
+        if DEVICE in arguments:
+            raise torch.cuda.OutOfMemoryError
+        return real(*arguments)
+
+    monkeypatch.setattr(device, "choose_device", lambda _: DEVICE)
+    monkeypatch.setattr(Pair, "prepare", prepare)
+    found = adagradreg.register(phantom.fixed, phantom.moving)
+    assert found.record.device == "cpu (the GPU ran out of memory)"
+    assert phantom.score(found.transform) == pytest.approx(
+        phantom.score(result.transform), abs=0.05
     )

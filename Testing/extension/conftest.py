@@ -28,7 +28,7 @@ def four_up():
 
 
 @pytest.fixture(autouse=True)
-def clean_scene(entry, four_up, monkeypatch):
+def clean_scene(entry, four_up, monkeypatch, request):
     """Fail on what Qt and VTK would only print: exceptions in slots, and VTK's own errors."""
     swallowed, log = [], vtk.vtkStringOutputWindow()
     monkeypatch.setattr(sys, "excepthook", lambda _kind, error, _trace: swallowed.append(error))
@@ -40,7 +40,14 @@ def clean_scene(entry, four_up, monkeypatch):
     application.run_events()
     if swallowed:
         raise swallowed[0]
-    assert "ERROR" not in log.GetOutput()
+    assert ("ERROR" in log.GetOutput()) == ("errors_expected" in request.fixturenames), (
+        log.GetOutput()
+    )
+
+
+@pytest.fixture
+def errors_expected():
+    """Slicer logs a CLI module's failure as an error of its own."""
 
 
 @pytest.fixture

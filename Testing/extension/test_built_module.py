@@ -41,7 +41,8 @@ def listed_by_cmake():
 def test_cmake_lists_every_file():
     kinds = (".py", ".ui", ".png", ".toml", ".html")
     found = [p.relative_to(MODULE).as_posix() for p in MODULE.rglob("*") if p.suffix in kinds]
-    assert sorted(listed_by_cmake()) == sorted(found)
+    # Slicer's own macro installs the CLI module.
+    assert sorted([*listed_by_cmake(), "CLI/NonrigidAdaGradRegCLI.py"]) == sorted(found)
 
 
 def test_slicer_finds_one_module_in_the_folder():

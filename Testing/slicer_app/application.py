@@ -93,6 +93,7 @@ def _start_scene():
         ("Transforms", slicer.vtkSlicerTransformLogic),
         ("Models", slicer.vtkSlicerModelsLogic),
         ("Segmentations", slicer.vtkSlicerSegmentationsModuleLogic),
+        ("Sequences", slicer.vtkSlicerSequencesLogic),
         ("Markups", slicer.vtkSlicerMarkupsLogic),
         ("Plots", slicer.vtkSlicerPlotsLogic),
     ]:

@@ -2,8 +2,10 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import qt
 import slicer
 from slicer.i18n import tr as _
 
@@ -20,6 +22,7 @@ from NonrigidAdaGradRegLib.panel.compare_section import CompareSection
 from NonrigidAdaGradRegLib.panel.installation_section import InstallationSection
 from NonrigidAdaGradRegLib.panel.pair_editor import GuideEditor, LandmarkEditor
 from NonrigidAdaGradRegLib.panel.region_picker import RegionPicker
+from NonrigidAdaGradRegLib.panel.sequence_section import SequenceSection
 from NonrigidAdaGradRegLib.panel.settings_form import SettingsForm
 from NonrigidAdaGradRegLib.panel.tre_section import TreSection
 from NonrigidAdaGradRegLib.panel.use_section import UseSection
@@ -64,14 +67,19 @@ class Panel:
             section(ui, binder, self._session, self._start_steps, lambda: self.job is None)
             for section in (VerdictSection, UseSection)
         ]
+        self._sequence = SequenceSection(ui, binder)
         self._views = ViewButtons(ui, binder)
         binder.on_update(self._update)
-        self._compare = CompareSection(ui, binder, lambda: ui.registerButton.enabled)
+        self._compare = CompareSection(
+            ui, binder, lambda: ui.registerButton.enabled and not self._sequence.is_chosen
+        )
         ui.compareButton.connect("clicked()", self._start_comparison)
         ui.adoptButton.connect("clicked()", self._adopt)
         ui.registerButton.connect("clicked()", lambda: self._register(refine=False))
         ui.refineButton.connect("clicked()", lambda: self._register(refine=True))
         ui.checkButton.connect("clicked()", lambda: self._start_steps(self._check(), _("Checking")))
+        ui.loadFixedButton.connect("clicked()", lambda: self._load_landmarks("FIXED"))
+        ui.loadMovingButton.connect("clicked()", lambda: self._load_landmarks("MOVING"))
         ui.cancelButton.connect("clicked()", self._cancel)
         ui.demoButton.connect("clicked()", self._load_demo)
         self._subscriptions = [
@@ -121,13 +129,13 @@ class Panel:
         except InputError as error:
             return str(error)
         return ("" if self._installation.may_retry else self._installation.problem) or obstacle(
-            *self._choices()
+            *self._choices(), sequence_allowed=True
         )
 
     def _update(self) -> None:
         ui, busy, missing = self.ui, self.job is not None, self._obstacle()
         ui.registerButton.enabled = not busy and not missing
-        judged = self._parameters.judged_transform() is not None
+        judged = self._parameters.judged_transform() is not None and not self._sequence.is_chosen
         ui.refineButton.enabled = ui.checkButton.enabled = ui.registerButton.enabled and judged
         ui.registerButton.toolTip = missing or _("Align the moving volume to the fixed volume.")
         ui.demoButton.enabled = ui.installButton.enabled = not busy
@@ -145,23 +153,31 @@ class Panel:
 
     def _register(self, refine: bool) -> None:
         inputs, outputs = self._choices()
-        start = {"initial": self._parameters.judged_transform()} if refine else {}
-        self._run(
-            lambda: self._logic.start(
-                inputs.fixed,
-                inputs.moving,
-                inputs.fixed_landmarks,
-                inputs.moving_landmarks,
-                createTransform=outputs.transform,
-                createVolume=outputs.volume,
-                show=True,
-                progress=self._show_progress,
-                done=self._finished,
-                **inputs.sources.keywords() | start,
-                **self._parameters.engine_settings(),
-            ),
-            _("Starting"),
-        )
+        options = inputs.sources.keywords() | self._parameters.engine_settings()
+        options |= {"createTransform": outputs.transform, "createVolume": outputs.volume}
+        options |= {"show": True, "progress": self._show_progress, "done": self._finished}
+        if refine:
+            options["initial"] = self._parameters.judged_transform()
+        nodes = inputs.fixed, inputs.moving
+        if self._sequence.is_chosen:
+            start: Any = partial(self._logic.startSequence, *nodes, **self._sequence.arguments())
+        else:
+            start = partial(
+                self._logic.start, *nodes, inputs.fixed_landmarks, inputs.moving_landmarks
+            )
+        self._run(partial(start, **options), _("Starting"))
+
+    def _load_landmarks(self, side: str) -> None:
+        if path := qt.QFileDialog.getOpenFileName(self.ui.demoButton, _("Landmarks")):
+            volume = self._parameters.node(Role[f"{side}_VOLUME"])
+            try:
+                space = self._parameters.settings()["landmark_space"]
+                node = self._logic.loadLandmarks(path, volume, space)
+            except InputError as error:
+                self._complain(str(error))
+            else:
+                self._parameters.set_node(Role[f"{side}_LANDMARKS"], node)
+                self._complain(node.GetDescription())
 
     def _check(self) -> Steps[Any]:
         transform, settings = (

@@ -12,6 +12,7 @@ from adagradreg.core.landmarks import match
 from NonrigidAdaGradRegLib import landmarks, views
 from NonrigidAdaGradRegLib.parameters import Role
 from NonrigidAdaGradRegLib.session import Session
+from NonrigidAdaGradRegLib.volumes import problem_with
 
 _VOLUMES = (Role.FIXED_VOLUME, Role.MOVING_VOLUME)
 
@@ -41,7 +42,7 @@ class _PairEditor(slicer.util.VTKObservationMixin):
         for side, name in enumerate(self._names):
             if lists[side] is None or (side and lists[1] is lists[0]):
                 lists[side] = landmarks.add_list(name)
-                if volume := self._parameters.node(_VOLUMES[side]):
+                if not problem_with(volume := self._parameters.node(_VOLUMES[side])):
                     # Or a click on a volume that is under the result would be taken as unmoved.
                     lists[side].SetAndObserveTransformNodeID(volume.GetTransformNodeID())
                 self._parameters.set_node(self._roles[side], lists[side])
@@ -58,7 +59,7 @@ class _PairEditor(slicer.util.VTKObservationMixin):
 
     def _place(self, side: int) -> None:
         node, point_id = self._points[side]
-        if volume := self._parameters.node(_VOLUMES[side]):
+        if not problem_with(volume := self._parameters.node(_VOLUMES[side])):
             views.show_volumes(volume)
         node.SetControlPointPlacementStartIndex(node.GetControlPointIndexByID(point_id))
         logic = slicer.app.applicationLogic()

@@ -53,15 +53,7 @@ class VerdictSection:
         self._structures.show(rows)
         if verdict is None:
             return
-        title = {"pass": _("PASS"), "review": _("REVIEW"), "fail": _("FAIL")}[verdict.status]
-        if verdict.limited_to:
-            title = _("{status} within {name}").format(status=title, name=verdict.limited_to)
-        style = f"background: {STATUS_COLOURS[verdict.status]}; color: white; font-weight: bold"
-        ui.verdictLabel.text, ui.verdictLabel.styleSheet = (
-            title,
-            f"QLabel {{{style}; padding: 5px}}",
-        )
-        ui.verdictLabel.alignment = qt.Qt.AlignCenter
+        show_status(ui.verdictLabel, verdict.status, verdict.limited_to)
         lines = [f"\N{BULLET} {r.text}" for r in verdict.findings()]
         unchecked = _("Not checked: {what}.").format(what="; ".join(verdict.not_checked))
         ui.reasonsLabel.text = "\n".join([*lines, unchecked])
@@ -80,3 +72,14 @@ class VerdictSection:
             maps.remove(parameters)
             views.show_result(parameters)
             self._binder.update()
+
+
+def show_status(label: Any, status: str, limited_to: str | None = None) -> None:
+    title = {"pass": _("PASS"), "review": _("REVIEW"), "fail": _("FAIL")}[status]
+    if limited_to:
+        title = _("{status} within {name}").format(status=title, name=limited_to)
+    look = "color: white; font-weight: bold; padding: 5px"
+    style = f"QLabel {{background: {STATUS_COLOURS[status]}; {look}}}"
+    label.text, label.alignment = title, qt.Qt.AlignCenter
+    if label.styleSheet != style:
+        label.styleSheet = style

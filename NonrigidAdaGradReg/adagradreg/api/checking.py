@@ -25,8 +25,9 @@ if TYPE_CHECKING:
 def check(fixed: ImageLike, moving: ImageLike, transform: Any, **arguments: Any) -> Verdict:
     """Judge any transform from fixed to moving. The keywords are those of `register`."""
     sources, settings = Sources.split(arguments)
-    resolved, inputs = presets.resolve(**settings), Inputs.read(fixed, moving, sources)
-    given = as_transform(transform, "transform")
+    resolved = presets.resolve(**settings)
+    inputs = Inputs.read(fixed, moving, sources, resolved.landmark_space)
+    given = as_transform(transform, "transform", Grid.of(inputs.fixed))
     evidence = evidence_for(given, inputs, resolved, Monitor())
     tre = None
     if inputs.pairs is not None:
@@ -41,7 +42,9 @@ def evidence_for(
 ) -> Evidence:
     from adagradreg.quality.inspection import sketch_for
 
-    sketch, adopted = sketch_for(inputs.fixed, inputs.moving, transform, settings, inputs.guidance)
+    sketch, adopted = sketch_for(
+        settings.device, inputs.fixed, inputs.moving, transform, settings, inputs.guidance
+    )
     return gather(sketch, adopted, inputs, settings, monitor)
 
 
@@ -54,7 +57,7 @@ def gather(
 ) -> Evidence:
     from adagradreg.quality.inspection import inspect
 
-    evidence, guidance = inspect(sketch, transform), inputs.guidance
+    evidence, guidance = inspect(settings.device, sketch, transform), inputs.guidance
     evidence = replace(evidence, masked=bool(guidance.fixed_mask or guidance.moving_mask))
     if any(inputs.segmentations) or guidance.rigid:
         from adagradreg.quality.structures import measure_structures, rigid_misses_mm

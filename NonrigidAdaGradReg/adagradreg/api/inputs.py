@@ -1,5 +1,6 @@
 """Reading and checking all that a registration is given, before any work starts."""
 
+import itertools
 import os
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -12,10 +13,12 @@ from adagradreg.core import landmarks
 from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import Grid
 from adagradreg.core.guidance import MAX_GUIDES, Guidance
-from adagradreg.core.landmarks import Pairs
+from adagradreg.core.landmarks import Landmarks, Pairs
+from adagradreg.core.names import SIDES
+from adagradreg.core.settings import Settings
 from adagradreg.core.structures import Structure
-from adagradreg.files import result_folder
-from adagradreg.files.images import ImageLike, as_registrable
+from adagradreg.files import metadata, result_folder
+from adagradreg.files.images import ImageLike, as_image, as_registrable
 from adagradreg.files.landmarks import LandmarksLike, as_landmarks
 from adagradreg.files.structures import StructuresLike, as_structures
 from adagradreg.files.transforms import as_transform, check_plausible
@@ -58,15 +61,31 @@ class Inputs:
     focus: tuple[Structure, ...]
     guided: Pairs | None
     """This run's guides, and those of the result that it starts from."""
+    readings: dict[str, str]
 
     @classmethod
-    def read(cls, fixed: ImageLike, moving: ImageLike, sources: Sources) -> Self:
-        pairs = pair_sources(sources.fixed_landmarks, sources.moving_landmarks)
-        guides = pair_sources(sources.fixed_guides, sources.moving_guides, "guides")
+    def read(cls, fixed: ImageLike, moving: ImageLike, sources: Sources, space: str) -> Self:
+        """`space` is the setting `landmark_space`."""
         # Copies on write, so that later edits by the caller do not reach the result.
         fixed = sitk.Image(as_registrable(fixed, "fixed image"))
         moving = sitk.Image(as_registrable(moving, "moving image"))
+        _check_dimensions(fixed, moving)
         grids = {"fixed": Grid.of(fixed), "moving": Grid.of(moving)}
+        readings = {"fixed": metadata.reading_of(fixed), "moving": metadata.reading_of(moving)}
+        lists: dict[str, Landmarks | None] = {}
+        for side, noun in itertools.product(SIDES, ("landmarks", "guides")):
+            source, name = getattr(sources, f"{side}_{noun}"), f"{side}_{noun}"
+            lists[name] = found = (
+                None if source is None else as_landmarks(source, side, grids[side], space)
+            )
+            readings[name] = found.reading if found else ""
+            if "indices" in readings[name] and metadata.RESAMPLED in readings[side]:
+                raise InputError(
+                    f"The {side} {noun} are voxel indices, but their image had to be resampled; "
+                    "give them in millimetres."
+                )
+        pairs = paired(lists["fixed_landmarks"], lists["moving_landmarks"], "landmarks")
+        guides = paired(lists["fixed_guides"], lists["moving_guides"], "guides")
         _check_points(pairs, guides, grids)
 
         def structures(name: str, side: str, fewest_voxels: int = 0) -> tuple[Structure, ...]:
@@ -86,23 +105,43 @@ class Inputs:
             structures("moving_segmentation", "moving"),
         )
         focus = structures("focus", "fixed")
-        return cls(fixed, moving, pairs, guidance, segmentations, focus, guides).guided_by(
-            earlier_guides
-        )
+        readings = {name: text for name, text in readings.items() if text}
+        inputs = cls(fixed, moving, pairs, guidance, segmentations, focus, guides, readings)
+        return inputs.guided_by(earlier_guides)
 
     def guided_by(self, earlier: Pairs | None) -> Self:
         return replace(self, guided=landmarks.joined(earlier, self.guided))
 
 
-def pair_sources(
-    fixed: LandmarksLike | None, moving: LandmarksLike | None, noun: str = "landmarks"
-) -> Pairs | None:
+def paired(fixed: Landmarks | None, moving: Landmarks | None, noun: str) -> Pairs | None:
     if fixed is None and moving is None:
         return None
     if fixed is None or moving is None:
-        missing = "fixed" if fixed is None else "moving"
-        raise InputError(f"The {missing} {noun} are missing; give both lists, or neither.")
-    return landmarks.pair(as_landmarks(fixed, "fixed"), as_landmarks(moving, "moving"))
+        side = "fixed" if fixed is None else "moving"
+        raise InputError(f"The {side} {noun} are missing; give both lists, or neither.")
+    return landmarks.pair(fixed, moving)
+
+
+def read_landmarks(
+    path: str | os.PathLike[str], image: ImageLike | None = None, landmark_space: str = "auto"
+) -> Landmarks:
+    """Read any landmark file as LPS millimetres. Voxel indices need their image."""
+    grid = None if image is None else Grid.of(as_image(image, "image"))
+    return as_landmarks(path, "", grid, Settings(landmark_space=landmark_space).landmark_space)
+
+
+def _check_dimensions(fixed: sitk.Image, moving: sitk.Image) -> None:
+    grids = Grid.of(fixed), Grid.of(moving)
+    if grids[0].is_flat != grids[1].is_flat:
+        slice_side, other = SIDES if grids[0].is_flat else SIDES[::-1]
+        raise InputError(
+            f"The {slice_side} image is a single slice and the {other} image a volume; give two "
+            "of a kind. For a DICOM series, give its folder."
+        )
+    if metadata.dimension_of(fixed) != metadata.dimension_of(moving):
+        raise InputError(
+            "One image is 2D and the other a slice with a place in 3D; save both in one format."
+        )
 
 
 def inside(
@@ -144,6 +183,6 @@ def _initial(source: Any, fixed: Grid) -> tuple[sitk.Transform | None, Pairs | N
     if isinstance(source, str | os.PathLike) and os.path.isdir(source):
         stored = result_folder.read(Path(source))
         source, guides = stored.transform, stored.guides
-    transform = as_transform(getattr(source, "transform", source), "initial transform")
+    transform = as_transform(getattr(source, "transform", source), "initial transform", fixed)
     check_plausible(transform, fixed, "initial transform")
     return transform, guides

@@ -10,10 +10,10 @@ from typing import Any
 import SimpleITK as sitk
 
 from adagradreg.api.carrying import Carrier
-from adagradreg.api.inputs import inside, pair_sources
+from adagradreg.api.inputs import inside, paired
+from adagradreg.core import flat
 from adagradreg.core.errors import InputError
 from adagradreg.core.evidence import Evidence
-from adagradreg.core.intensities import Intensities
 from adagradreg.core.landmarks import Pairs
 from adagradreg.core.names import EXTRAS
 from adagradreg.core.record import Record
@@ -22,8 +22,8 @@ from adagradreg.core.transforms import map_points
 from adagradreg.core.tre import Tre
 from adagradreg.core.verdict import Focus, Tolerances, Verdict, judge
 from adagradreg.files import folders, result_folder
-from adagradreg.files.images import ImageLike, as_volume, image_on, write_image
-from adagradreg.files.landmarks import LandmarksLike
+from adagradreg.files.images import ImageLike, as_scan, image_on, volume_at, write_image
+from adagradreg.files.landmarks import LandmarksLike, as_landmarks
 from adagradreg.files.structures import StructuresLike
 
 PathLike = str | os.PathLike[str]
@@ -45,7 +45,8 @@ class Result:
         moving: sitk.Image | None = None,
         folder: Path | None = None,
     ) -> None:
-        self.transform = transform
+        self._in_3d, self._is_2d = transform, record.dimension == 2
+        self.transform = flat.flattened(transform) if self._is_2d else transform
         """Maps fixed points to moving points, in LPS millimetres."""
         self.record = record
         """The settings, the metric chosen, the linear motion, the losses and the times."""
@@ -61,27 +62,26 @@ class Result:
     def carrier(self) -> Carrier:
         # A result from a GPU may be opened where there is none.
         device = "cpu" if self.record.settings.device == "cpu" else "auto"
-        return Carrier(self.transform, self.record.fixed_grid, self.record.moving_grid, device)
+        return Carrier(self._in_3d, self.record.fixed_grid, self.record.moving_grid, device)
 
     @cached_property
     def warped(self) -> sitk.Image:
         """The moving image on the fixed grid, computed on first use."""
         if self._moving is not None:
             return self.warp(self._moving)
-        return as_volume((self._folder or Path()) / result_folder.WARPED, "warped image")
+        path = (self._folder or Path()) / result_folder.WARPED
+        return self._as_given(as_scan(path, "warped image"))
 
     def warp(self, image: ImageLike, *, labels: bool = False) -> sitk.Image:
         """Resample any volume from the moving image's space onto the fixed grid.
 
         With `labels`, values are never mixed, and what the image does not cover is 0.
         """
-        image = as_volume(image, "image")
-        background = 0 if labels else Intensities.of(sitk.GetArrayViewFromImage(image)).background
+        image = as_scan(image, "image")
+        return self._as_given(self.carrier.warp(image, self.record.fixed_grid, labels))
 
-        from adagradreg.registration.warping import warp
-
-        grid, device = self.record.fixed_grid, self.carrier.device
-        return warp(image, self.transform, grid, device, labels=labels, background=background)
+    def _as_given(self, image: sitk.Image) -> sitk.Image:
+        return flat.flattened_image(image) if self._is_2d else image
 
     def apply(
         self,
@@ -91,12 +91,13 @@ class Result:
         to: str = "fixed",
         grid: ImageLike | None = None,
         kind: str = "auto",
+        landmark_space: str = "auto",
         overwrite: bool = False,
     ) -> Any:
         """Carry an image, dose, label map, segmentation, model or points to the other space."""
         if output is not None:
             folders.check_file(Path(output), overwrite)
-        carried = self.carrier.carry(source, to, grid, kind)
+        carried = self.carrier.carry(source, to, grid, kind, landmark_space)
         if output is not None:
             carried.write(Path(output), overwrite)
         return carried.thing
@@ -107,34 +108,49 @@ class Result:
             from adagradreg.registration.inverse import invert
 
             carrier = self.carrier
-            self._inverse = invert(self.transform, carrier.fixed, carrier.moving, carrier.device)
+            inverse = invert(carrier.device, self._in_3d, carrier.fixed, carrier.moving)
+            self._inverse = flat.flattened(inverse) if self._is_2d else inverse
         return self._inverse
 
     def displacement_field(self) -> sitk.Image:
         from adagradreg.registration.fields import displacement_field
 
-        return displacement_field(self.transform, self.record.fixed_grid)
+        field = self._as_given(displacement_field(self._in_3d, self.record.fixed_grid))
+        return sitk.Compose(*(volume_at(field, n) for n in (0, 1))) if self._is_2d else field
 
     def jacobian_map(self) -> sitk.Image:
         """Return the Jacobian determinant on the fixed grid."""
         from adagradreg.registration.fields import jacobian_map
 
-        return jacobian_map(self.transform, self.record.fixed_grid, self.carrier.device)
+        return self._as_given(
+            jacobian_map(self.carrier.device, self._in_3d, self.record.fixed_grid)
+        )
 
     def doubt_map(self) -> sitk.Image:
         """Return the shift in mm that block matching still finds; NaN where it cannot tell."""
         if self.evidence is None:
             raise InputError("This result was saved without its maps; use adagradreg.check.")
-        return image_on(self.evidence.maps.grid, self.evidence.maps["doubt_mm"])
+        return self._as_given(image_on(self.evidence.maps.grid, self.evidence.maps["doubt_mm"]))
 
     def tre(
         self, fixed_points: LandmarksLike | None = None, moving_points: LandmarksLike | None = None
     ) -> Tre:
         """Measure the error at these landmarks, or at those given to `register`."""
-        pairs = pair_sources(fixed_points, moving_points) or self.landmarks
+        record = self.record
+        given = (
+            ("fixed", fixed_points, record.fixed_grid),
+            ("moving", moving_points, record.moving_grid),
+        )
+        own, other = (
+            None
+            if points is None
+            else as_landmarks(points, side, grid, record.settings.landmark_space)
+            for side, points, grid in given
+        )
+        pairs = paired(own, other, "landmarks") or self.landmarks
         if pairs is None:
             raise InputError("This result has no landmarks; pass the fixed and the moving ones.")
-        return Tre.of(pairs, map_points(self.transform, pairs.fixed_lps), self.guides)
+        return Tre.of(pairs, map_points(self._in_3d, pairs.fixed_lps), self.guides)
 
     @property
     def evidence(self) -> Evidence | None:
@@ -179,7 +195,7 @@ class Result:
 
         images = None
         if self._fixed is not None and self._moving is not None:
-            images = self._fixed, self._moving, self.transform
+            images = self._fixed, self._moving, self._in_3d
         tre = None if self.landmarks is None else self.tre()
         path.write_text(render(self.verdict, self.record, tre, images, title), encoding="utf-8")
 
@@ -202,7 +218,7 @@ class Result:
     def write_into(self, staging: Path, extras: Iterable[str] = (), title: str = "") -> None:
         tre = None if self.landmarks is None else self.tre()
         stored = result_folder.Stored(
-            self.transform, self.record, self.landmarks, self.guides, self.evidence, self.focus
+            self._in_3d, self.record, self.landmarks, self.guides, self.evidence, self.focus
         )
         result_folder.write(staging, stored, self.warped, tre, self.verdict)
         earlier = self._folder and self._folder / result_folder.REPORT

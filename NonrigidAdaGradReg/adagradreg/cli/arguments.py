@@ -1,7 +1,7 @@
 """The command line's arguments. This imports nothing heavy, so that `--help` is quick."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -57,7 +57,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
             metavar="NAME",
             help=f"the {plural} to compare; the first is the reference",
         )
-    for command in (register, demo, compare):
+    for command in (register, demo, compare, _add_sequence(commands), _add_batch(commands)):
         _add_settings(command)
     return parser.parse_args(argv)
 
@@ -81,24 +81,53 @@ def _add_command(
     return command
 
 
-def _add_sources(command: argparse.ArgumentParser) -> None:
+def _add_sequence(commands: Any) -> argparse.ArgumentParser:
+    command = _add_command(commands, "sequence", "Register every phase to one reference.")
+    text = "the phases in order, or a 4D file, a .seq.nrrd or a DICOM folder"
+    command.add_argument("phases", nargs="+", type=Path, metavar="IMAGE", help=text)
+    text = "a phase's number from 0 or its name, such as 50%%, or another volume; default: 0"
+    command.add_argument("--reference", default=0, metavar="PHASE", help=text)
+    command.add_argument("--landmarks", nargs="+", type=Path, metavar="FILE", help="one a phase")
+    for flag, text in [
+        ("--reference-landmarks", "points to follow through the phases"),
+        ("--contour", "a region of the reference to carry to every phase, and unite"),
+    ]:
+        command.add_argument(flag, type=Path, metavar="FILE", help=text)
+    _add_sources(command, ["focus", "fixed_mask", "moving_mask", "initial", "rigid"])
+    _add_extras(command)
+    return command
+
+
+def _add_batch(commands: Any) -> argparse.ArgumentParser:
+    command = _add_command(commands, "batch", "Register a list of cases, or go on with one.")
+    text = "a table with the columns id, fixed and moving"
+    command.add_argument("cases", type=Path, metavar="CASES", help=text)
+    text = "local processes; default: as cores, memory and GPUs allow"
+    command.add_argument("--workers", type=int, metavar="NUMBER", help=text)
+    command.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    _add_extras(command, with_title=False)
+    return command
+
+
+def _add_sources(command: argparse.ArgumentParser, names: Iterable[str] = SOURCES) -> None:
     group = command.add_argument_group(
         "optional inputs",
         "A region is a label map, a .seg.nrrd or an ROI's .mrk.json. "
         "FILE#NAME takes one label or segment.",
     )
-    for name, text in SOURCES.items():
-        group.add_argument(f"--{name.replace('_', '-')}", type=Path, metavar="FILE", help=text)
+    for name in names:
+        flag = f"--{name.replace('_', '-')}"
+        group.add_argument(flag, type=Path, metavar="FILE", help=SOURCES[name])
 
 
-def _add_extras(command: argparse.ArgumentParser) -> None:
+def _add_extras(command: argparse.ArgumentParser, with_title: bool = True) -> None:
     for name, file in EXTRAS.items():
         command.add_argument(
             f"--save-{name}", action="append_const", const=name, dest="also", help=f"add {file}"
         )
-    command.add_argument(
-        "--title", default="", metavar="TEXT", help="head the report with this, such as a name"
-    )
+    if with_title:
+        text = "head the report with this, such as a name"
+        command.add_argument("--title", default="", metavar="TEXT", help=text)
 
 
 def _add_apply(commands: Any) -> None:
@@ -112,15 +141,16 @@ def _add_apply(commands: Any) -> None:
     apply.add_argument(
         "--grid", metavar="FILE", help="take this image's grid, or with 'input' the input's own"
     )
+    _add_settings(apply, ["landmark_space"])
     apply.add_argument(
         "--kind", choices=KINDS, default=KINDS[0], type=str.lower, help="what an image holds"
     )
 
 
-def _add_settings(command: argparse.ArgumentParser) -> None:
+def _add_settings(command: argparse.ArgumentParser, names: Iterable[str] = SPECS) -> None:
     group = command.add_argument_group("settings")
-    for name, spec in SPECS.items():
-        default = DEFAULTS[name]
+    for name in names:
+        spec, default = SPECS[name], DEFAULTS[name]
         kind: dict[str, Any] = (
             {"action": argparse.BooleanOptionalAction}
             if isinstance(default, bool)

@@ -3,6 +3,7 @@
 import sys
 import time
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -11,12 +12,11 @@ from adagradreg.api.result import Result, load
 from adagradreg.cli.arguments import settings_of, sources_of
 from adagradreg.core.comparison import VARIED
 from adagradreg.core.errors import InputError, RegistrationError
+from adagradreg.core.names import EXIT_VERDICT_FAIL
 from adagradreg.core.progress import Progress, ProgressCallback
 from adagradreg.core.text import listed, vector_text
 from adagradreg.core.verdict import FAIL
 from adagradreg.files.folders import check_file, check_writable
-
-EXIT_VERDICT_FAIL = 3
 
 
 def _register(arguments: Namespace, progress: ProgressCallback) -> Result:
@@ -43,10 +43,13 @@ def _demo(arguments: Namespace, progress: ProgressCallback) -> Result:
 def _apply(arguments: Namespace) -> int:
     check_file(arguments.output, arguments.overwrite)
     result = load(arguments.result)
-    carried = result.carrier.carry(arguments.input, arguments.to, arguments.grid, arguments.kind)
+    carried = result.carrier.carry(
+        arguments.input, arguments.to, arguments.grid, arguments.kind, **settings_of(arguments)
+    )
     carried.write(arguments.output, arguments.overwrite)
     if not arguments.quiet:
-        _print(f"Carried as {carried.kind} to the {arguments.to} image: {arguments.output}")
+        how = f" ({text})" if (text := getattr(carried.thing, "reading", "")) else ""
+        _print(f"Carried as {carried.kind}{how} to the {arguments.to} image: {arguments.output}")
     if result.verdict.status == FAIL:
         print("adagradreg: The registration's verdict is fail; see its report.", file=sys.stderr)
     return _exit_status(result)
@@ -78,6 +81,52 @@ def _compare(arguments: Namespace) -> int:
     if failed := sum(bool(run.error) for run in outcome.runs):
         raise RegistrationError(f"{failed} of the runs failed; runs.csv gives the reasons.")
     return 0
+
+
+def _sequence(arguments: Namespace) -> int:
+    from adagradreg.studies.sequence import sequence
+
+    check_writable(arguments.output, arguments.overwrite)
+    own = ("phases", "reference", "landmarks", "reference_landmarks", "contour")
+    given = {name: getattr(arguments, name) for name in own} | sources_of(arguments)
+    with _progress_bar(arguments.quiet) as progress:
+        found = sequence(progress=progress, **given, **settings_of(arguments))
+    also, title = arguments.also or (), arguments.title
+    found.save(arguments.output, overwrite=arguments.overwrite, also=also, title=title)
+    if not arguments.quiet:
+        read = dict.fromkeys(text for r in found.results for text in r.record.readings.values())
+        _print(
+            "\n".join(
+                [str(found), *(f"Read: {text}" for text in read), f"Files: {arguments.output}"]
+            )
+        )
+    return EXIT_VERDICT_FAIL if found.status == FAIL else 0
+
+
+def _batch(arguments: Namespace) -> int:
+    from tqdm import tqdm
+
+    from adagradreg.studies.batch import batch
+
+    given = {name: getattr(arguments, name) for name in ("workers", "scheduler", "overwrite")}
+    with _progress_bar(arguments.quiet) as progress:
+        cohort = batch(
+            arguments.cases,
+            arguments.output,
+            also=arguments.also or (),
+            progress=progress,
+            notify=lambda text: tqdm.write(f"adagradreg: {text}", sys.stderr),
+            **given,
+            **settings_of(arguments),
+        )
+    if not arguments.quiet:
+        for label, name in [("Cases:", "state"), ("Verdicts:", "verdict")]:
+            counts = Counter(filter(None, (getattr(case, name) for case in cohort.cases)))
+            _print(f"{label:10}{', '.join(f'{count} {what}' for what, count in counts.items())}")
+        _print(f"Files:    {arguments.output} (summary.csv, index.html)")
+    if cohort.failed:
+        raise RegistrationError(f"{len(cohort.failed)} of the cases failed; summary.csv says why.")
+    return EXIT_VERDICT_FAIL if any(case.verdict == FAIL for case in cohort.cases) else 0
 
 
 def _print(text: str) -> None:
@@ -128,6 +177,8 @@ def _summary(result: Result, seconds: float) -> dict[str, str]:
         lines["TRE"] = str(result.tre())
         if result.landmarks.left_out:
             lines["Left out"] = listed(result.landmarks.left_out)
+    if record.readings:
+        lines["Read"] = "\n".join(f"{k.replace('_', ' ')}: {v}" for k, v in record.readings.items())
     linear, metric = record.linear, record.metric
     shift, angles = vector_text(linear.shift_lps_mm), vector_text(linear.angles_lps_degrees)
     lines["Linear"] = f"{linear.kind}; shift ({shift}) mm, angles ({angles}) degrees, in L, P, S"
@@ -149,4 +200,6 @@ COMMANDS = {
     "demo": _with_summary(_demo),
     "compare": _compare,
     "apply": _apply,
+    "sequence": _sequence,
+    "batch": _batch,
 }

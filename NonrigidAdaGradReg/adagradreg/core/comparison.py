@@ -42,6 +42,9 @@ def methods(arguments: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return found
 
 
+RGB = [tuple(part / 255 for part in bytes.fromhex(colour[1:])) for colour in COLOURS]
+
+
 @dataclass(frozen=True)
 class Run:
     """One method on one case. A run that failed has an `error`, and no record."""

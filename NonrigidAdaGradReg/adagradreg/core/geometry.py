@@ -29,6 +29,13 @@ class Grid:
     def of(cls, image: "sitk.Image") -> Self:
         return cls(image.GetSize(), image.GetSpacing(), image.GetOrigin(), image.GetDirection())
 
+    @classmethod
+    def from_matrix(cls, array_index_to_lps: Array, shape: tuple[int, ...]) -> Self:
+        steps, origin = array_index_to_lps[:3, 2::-1], array_index_to_lps[:3, 3]
+        spacing = np.linalg.norm(steps, axis=0)
+        placement = (tuple(a.ravel().tolist()) for a in (spacing, origin, steps / spacing))
+        return cls(tuple(shape[::-1]), *placement)
+
     @property
     def axes_lps(self) -> Array:
         """Unit vectors, as columns in array order: the last is the fastest-running index."""
@@ -42,6 +49,10 @@ class Grid:
     def frame_to_lps(self) -> Array:
         """From millimetres along the array's axes, counted from the first voxel."""
         return affine(self.axes_lps, self.origin)
+
+    @property
+    def is_flat(self) -> bool:
+        return min(self.size) == 1
 
     @property
     def voxel_ml(self) -> float:

@@ -26,6 +26,7 @@ class Intensities:
 
     @classmethod
     def of(cls, voxels: Array) -> Self:
+        voxels = grey(voxels)
         stride = max(1, round((voxels.size / _SAMPLES) ** (1 / 3)))
         sample = voxels[::stride, ::stride, ::stride].astype(np.float64).ravel()
         sample = sample[np.isfinite(sample)]
@@ -72,6 +73,21 @@ class Intensities:
         if self.fill is not None and (self.water is None or self.fill > self.background):
             blank |= voxels == voxels.dtype.type(self.fill)
         return blank
+
+
+def grey(voxels: Array) -> Array:
+    """A fourth axis holds red, green and blue, or grey; and then perhaps opacity."""
+    if voxels.ndim == 3:
+        return voxels
+    return np.asarray(voxels[..., : 3 if voxels.shape[3] > 2 else 1].mean(axis=3, dtype=np.float32))
+
+
+def background_of(voxels: Array) -> Array | float:
+    """Return what to put where an image ends; for a picture, its rim's colour."""
+    if voxels.ndim == 3:
+        return Intensities.of(voxels).background
+    rows = voxels.reshape(*sorted(voxels.shape[:3], key=lambda count: count > 1), -1)[0]
+    return np.asarray(np.median(np.vstack([rows[0], rows[-1], rows[:, 0], rows[:, -1]]), axis=0))
 
 
 def looks_like_labels(voxels: Array) -> bool:

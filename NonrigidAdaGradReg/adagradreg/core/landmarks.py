@@ -17,6 +17,8 @@ class Landmarks:
     """Shaped (n, 3). A point that has not been placed is NaN."""
     names: tuple[str, ...]
     """Empty strings for points without a name."""
+    reading: str = ""
+    """How they were read from a file."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """What a run found and did, apart from the transform."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from adagradreg.core.geometry import Grid
@@ -49,6 +49,10 @@ class Record:
     versions: dict[str, str]
     guidance: tuple[str, ...] = ()
     """Which of the masks, `initial`, `guides` and `rigid` were given."""
+    readings: dict[str, str] = field(default_factory=dict)
+    """How each input was read."""
+    dimension: int = 3
+    """That of the inputs. The grids are 3D either way."""
 
 
 def record_from(document: dict[str, Any]) -> Record:
@@ -64,6 +68,8 @@ def record_from(document: dict[str, Any]) -> Record:
         device=document["device"],
         versions=document["versions"],
         guidance=tuple(document.get("guidance", ())),
+        readings=document.get("readings", {}),
+        dimension=document.get("dimension", 3),
     )
 
 

@@ -1,5 +1,6 @@
 """The one list of settings. Flags, forms and the manual's table derive from it."""
 
+import contextlib
 import difflib
 import numbers
 import re
@@ -147,6 +148,17 @@ class Settings:
     inverse_consistency: bool = _setting(
         False, "Also register the other way, and measure how far the two disagree."
     )
+    landmark_space: str = _setting(
+        "auto",
+        "What the numbers are in a landmark file that does not say.",
+        choices={
+            "auto": "LPS millimetres, if the points then lie in the image",
+            "lps": "LPS millimetres",
+            "ras": "RAS millimetres",
+            "index0": "voxel indices from 0",
+            "index1": "voxel indices from 1",
+        },
+    )
     device: str = _setting(
         "auto",
         "Where to compute.",
@@ -163,6 +175,7 @@ class Settings:
             )
 
 
+_FLAGS = {word: n < 3 for n, word in enumerate(("true", "yes", "1", "false", "no", "0"))}
 SPECS: dict[str, Spec] = {f.name: f.metadata["spec"] for f in fields(Settings)}
 DEFAULTS: dict[str, Any] = {f.name: f.default for f in fields(Settings)}
 
@@ -201,6 +214,19 @@ def _checked(name: str, value: Any) -> Any:
 
 def _is_number(value: object) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def from_text(name: str, text: str) -> Any:
+    """Read a table's cell. What cannot be read stays text, for `Settings` to refuse."""
+    default, number = DEFAULTS[name], text.replace("\N{MINUS SIGN}", "-")
+    if isinstance(default, bool):
+        return _FLAGS.get(text.lower(), text)
+    if isinstance(default, tuple):
+        # A leading "0," is a decimal comma, as no list begins with nothing.
+        return parse_numbers(number.replace(",", ".") if re.match(r"0,\d", text) else number)
+    with contextlib.suppress(ValueError):
+        return text if isinstance(default, str) else float(number.replace(",", "."))
+    return text
 
 
 def parse_numbers(text: str) -> tuple[float, ...]:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from adagradreg.core.geometry import Array, Grid, transformed
+from adagradreg.core.geometry import Array, Grid, affine, transformed
 
 _BOX_VOXELS_ACROSS = 64
 
@@ -23,12 +23,11 @@ class Structure:
     @classmethod
     def box(cls, name: str, centre_lps: Array, sides_lps: Array) -> Self:
         """The columns of `sides_lps` are the box's three edges."""
-        steps = sides_lps / _BOX_VOXELS_ACROSS
-        spacing = np.linalg.norm(steps, axis=0)
+        steps, shape = sides_lps / _BOX_VOXELS_ACROSS, (_BOX_VOXELS_ACROSS,) * 3
         origin = centre_lps - (sides_lps - steps).sum(axis=1) / 2
-        size = (_BOX_VOXELS_ACROSS,) * 3
-        placement = (tuple(a.ravel().tolist()) for a in (spacing, origin, steps / spacing))
-        return cls(name, np.ones(size, bool), Grid(size, *placement))
+        return cls(
+            name, np.ones(shape, bool), Grid.from_matrix(affine(steps[:, ::-1], origin), shape)
+        )
 
     @property
     def volume_ml(self) -> float:

@@ -26,9 +26,9 @@ def read_text(path: Path) -> str:
     return str(match)
 
 
-def listed(items: Sequence[str]) -> str:
-    more = len(items) - _MOST_LISTED
-    return ", ".join(items[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+def listed(items: Sequence[str], most: int = _MOST_LISTED) -> str:
+    more = len(items) - most
+    return ", ".join(items[:most]) + (f" and {more} more" if more > 0 else "")
 
 
 def place_text(point_lps: Sequence[float]) -> str:

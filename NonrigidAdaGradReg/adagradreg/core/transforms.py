@@ -3,7 +3,7 @@
 import numpy as np
 import SimpleITK as sitk
 
-from adagradreg.core.geometry import Array, Grid, affine
+from adagradreg.core.geometry import Array, Grid
 from adagradreg.core.parcels import Motion, Spline
 
 ZERO_RINGS = 3
@@ -24,37 +24,47 @@ def bspline(spline: Spline) -> sitk.Transform:
     return sitk.BSplineTransform(images, 3)
 
 
-def can_decompose(transform: sitk.Transform) -> bool:
-    """Tell whether a transform is linear, or has the shape that `compose` gives."""
-    if transform.IsLinear():
-        return True
+def parts_of(transform: sitk.Transform) -> list[sitk.Transform]:
+    """Return them in ITK's order, in which the last is applied first."""
     whole = transform.Downcast()
-    if not isinstance(whole, sitk.CompositeTransform) or whole.GetNumberOfTransforms() != 2:
+    if whole.IsLinear() or not isinstance(whole, sitk.CompositeTransform):
+        return [whole]
+    return [whole.GetNthTransform(n).Downcast() for n in range(whole.GetNumberOfTransforms())]
+
+
+def linear_of(transform: sitk.Transform) -> Array:
+    """Return a linear transform's matrix, with its offset as the last column."""
+    axes = np.eye(transform.GetDimension())
+    zero = (0 * axes[0]).tolist()
+    columns = [transform.TransformVector(axis, zero) for axis in axes.tolist()]
+    return np.transpose([*columns, transform.TransformPoint(zero)])
+
+
+def is_own_shape(transform: sitk.Transform) -> bool:
+    """Tell whether a transform is linear, or has the shape that `compose` gives."""
+    linear, *curved = parts_of(transform)
+    if not linear.IsLinear() or len(curved) != 1:
+        return bool(linear.IsLinear() and not curved)
+    if not (isinstance(curved[0], sitk.BSplineTransform) and curved[0].GetOrder() == 3):
         return False
-    linear, curved = (whole.GetNthTransform(n).Downcast() for n in range(2))
-    if not (
-        linear.IsLinear() and isinstance(curved, sitk.BSplineTransform) and curved.GetOrder() == 3
-    ):
-        return False
-    rim = np.stack([sitk.GetArrayFromImage(image) for image in curved.GetCoefficientImages()])
-    rim[(slice(None), *(slice(ZERO_RINGS, -ZERO_RINGS),) * 3)] = 0
+    rim = np.stack([sitk.GetArrayFromImage(image) for image in curved[0].GetCoefficientImages()])
+    rim[(slice(None), *(slice(ZERO_RINGS, -ZERO_RINGS),) * len(rim))] = 0
     return not rim.any()
 
 
 def decompose(transform: sitk.Transform) -> Motion:
     """Undo `compose`."""
-    linear, spline = transform.Downcast(), None
-    if not linear.IsLinear():
+    (linear, *curved), spline = parts_of(transform), None
+    if curved:
         # The images borrow the B-spline's memory, so it must outlive them.
-        curved = linear.GetNthTransform(1).Downcast()
-        images = curved.GetCoefficientImages()
+        images = curved[0].GetCoefficientImages()
         spline = Spline(
             Grid.of(images[0]), np.stack([sitk.GetArrayViewFromImage(i) for i in images])
         )
-        linear = linear.GetNthTransform(0)
-    columns = [linear.TransformVector(axis, (0, 0, 0)) for axis in np.eye(3).tolist()]
-    return Motion(affine(np.transpose(columns), linear.TransformPoint((0, 0, 0))), spline)
+    return Motion(np.vstack([linear_of(linear), [0, 0, 0, 1]]), spline)
 
 
 def map_points(transform: sitk.Transform, points_lps: Array) -> Array:
-    return np.array([transform.TransformPoint(p) for p in points_lps.tolist()]).reshape(-1, 3)
+    return np.array([transform.TransformPoint(p) for p in points_lps.tolist()]).reshape(
+        points_lps.shape
+    )

@@ -46,7 +46,7 @@ class Tolerances:
 
     @classmethod
     def of(cls, settings: Settings, *grids: Grid) -> "Tolerances":
-        distance_mm = settings.tolerance or max(max(grid.spacing) for grid in grids)
+        distance_mm = settings.tolerance or max(map(_usual_tolerance_mm, grids))
         return cls(distance_mm, settings.dice_tolerance, settings.volume_tolerance)
 
 
@@ -198,6 +198,8 @@ class _Judgement:
             yield from self._of_blocks(evidence, doubt_mm, known)
         if not evidence.one_contrast:
             self.not_checked.append("real change, which two contrasts do not show")
+        elif min(evidence.maps.grid.size) < _SPOT_BLOCKS:
+            self.not_checked.append("real change, for which the scan is too thin")
         for place, _ in self._spots(evidence, "change", 1):
             yield Reason(
                 REVIEW,
@@ -350,3 +352,11 @@ def _relative(change_percent: float) -> float:
     """Return the growth from the smaller volume to the larger, so that no image is special."""
     ratio = 1 + change_percent / 100
     return 100 * (max(ratio, 1 / max(ratio, 1e-6)) - 1)
+
+
+def _usual_tolerance_mm(grid: Grid) -> float:
+    if not grid.is_flat:
+        return max(grid.spacing)
+    # TG-132 is about volumes. A micrograph's pixels are far finer than anyone places a landmark.
+    sides = [(mm, count) for mm, count in zip(grid.spacing, grid.size, strict=True) if count > 1]
+    return max((mm * max(1, count / 100) for mm, count in sides), default=grid.spacing[0])

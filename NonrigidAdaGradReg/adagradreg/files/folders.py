@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from adagradreg.core.errors import InputError
@@ -78,15 +78,28 @@ def staged_file(path: Path, overwrite: bool) -> Iterator[Path]:
 
 
 def _swap(new: Path, folder: Path, attic: Path, owned: Sequence[str]) -> None:
-    names = list(dict.fromkeys([*owned, *(path.name for path in new.iterdir())]))
-    moves = [(folder / name, attic / name) for name in names if (folder / name).is_file()]
+    written = [path.relative_to(new).as_posix() for path in new.rglob("*") if path.is_file()]
+    names = list(dict.fromkeys([*owned, *written]))
+    moves = [
+        (folder / name, attic / str(n)) for n, name in enumerate(names) if (folder / name).is_file()
+    ]
     moves += [(new / name, folder / name) for name in reversed(names) if (new / name).exists()]
     done = []
     try:
         for source, target in moves:
+            target.parent.mkdir(exist_ok=True)
             source.rename(target)
             done.append((source, target))
     except BaseException:
         for source, target in reversed(done):
             target.rename(source)
         raise
+    for emptied in {source.parent for source, _ in moves} - {folder}:
+        with suppress(OSError):
+            emptied.rmdir()
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Remove what a killed writer left here. No other may be at work in the folder."""
+    for leftover in folder.glob(f"{_STAGING}*"):
+        shutil.rmtree(leftover, ignore_errors=True)

@@ -1,49 +1,66 @@
 """Landmarks from a file or an array, always as LPS millimetres."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from adagradreg.core.errors import InputError
+from adagradreg.core.geometry import Grid
 from adagradreg.core.landmarks import Landmarks
 from adagradreg.core.text import read_text
+from adagradreg.files import models
 from adagradreg.files.markups_json import format_markups, parse_markups
+from adagradreg.files.point_list import PointList
 from adagradreg.files.point_table import format_fcsv, parse_table
 from adagradreg.files.table import write_csv
 
 LandmarksLike = Landmarks | str | os.PathLike[str] | ArrayLike
 
-_FARTHEST_MM = 1e7
+
+def read_points(path: Path) -> PointList:
+    suffix = path.suffix.lower()
+    if suffix in (".vtk", ".vtp"):
+        points_lps = models.points_of(models.read_model(path))
+        return PointList(points_lps, ("",) * len(points_lps), "VTK points", "lps")
+    text = read_text(path)
+    with _naming(f"The landmark file '{path}'"):
+        return parse_markups(text) if suffix == ".json" else parse_table(text, suffix == ".fcsv")
 
 
-def read_landmarks(path: str | os.PathLike[str]) -> Landmarks:
-    """Read a `.mrk.json` file, a `.fcsv` file, or rows of `x y z`."""
-    path = Path(path)
-    text, suffix = read_text(path), path.suffix.lower()
-    try:
-        return _checked(
-            parse_markups(text) if suffix == ".json" else parse_table(text, suffix == ".fcsv")
-        )
-    except InputError as error:
-        raise InputError(f"The landmark file '{path}' {error}") from None
-
-
-def as_landmarks(source: LandmarksLike, role: str) -> Landmarks:
+def as_landmarks(
+    source: LandmarksLike, role: str, grid: Grid | None = None, space: str = "auto"
+) -> Landmarks:
+    """`grid` is that of their image, and `space` the setting `landmark_space`."""
     if isinstance(source, Landmarks):
         return source
     if isinstance(source, str | os.PathLike):
-        return read_landmarks(source)
+        points = read_points(Path(source))
+        with _naming(f"The landmark file '{source}'"):
+            return points.placed(grid, space)
     try:
-        points_lps = np.array(source, dtype=np.float64, ndmin=2)
-        if points_lps.shape[1:] == (3,):
-            return _checked(Landmarks(points_lps, ("",) * len(points_lps)))
+        values = np.array(source, dtype=np.float64, ndmin=2)
     except (TypeError, ValueError):
-        pass
-    raise InputError(
-        f"The {role} landmarks are not a list of points; pass a path, or rows of x, y, z."
-    )
+        values = np.empty(0)
+    if values.shape[1:] not in ((2,), (3,)):
+        raise InputError(
+            f"The {role} landmarks are not a list of points; pass a path, or rows of x, y, z."
+        )
+    with _naming(f"The {role} list"):
+        landmarks = PointList(values, ("",) * len(values), "").placed(grid, space, is_strict=False)
+    return replace(landmarks, reading="")
+
+
+@contextmanager
+def _naming(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject} {error}") from None
 
 
 def write_landmarks(landmarks: Landmarks, path: Path) -> None:
@@ -59,16 +76,8 @@ def write_landmarks(landmarks: Landmarks, path: Path) -> None:
     elif suffix == ".fcsv":
         path.write_text(format_fcsv(landmarks), encoding="utf-8")
     elif suffix == ".txt" and placed.all():
-        np.savetxt(path, points_lps, fmt="%.4f")
+        np.savetxt(path, points_lps, fmt="%.4f", header="LPS")
     else:
         raise InputError(
             f"'{path.name}' cannot hold these points; end the name in .mrk.json, .fcsv or .csv."
         )
-
-
-def _checked(landmarks: Landmarks) -> Landmarks:
-    if not landmarks.names:
-        raise InputError("holds no points; check that it is the right file.")
-    if (np.abs(landmarks.points_lps) > _FARTHEST_MM).any():
-        raise InputError("has a point that is kilometres away; check its numbers.")
-    return landmarks

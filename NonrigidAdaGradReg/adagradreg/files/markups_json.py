@@ -12,6 +12,7 @@ from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import LPS_RAS_SIGNS, Array
 from adagradreg.core.landmarks import Landmarks
 from adagradreg.core.structures import Structure
+from adagradreg.files.point_list import PointList
 
 # Slicer tells a markups file by this name. Nothing is fetched from it.
 _SCHEMA = (
@@ -22,7 +23,7 @@ _SIGNS = {"LPS": np.ones(3), "RAS": LPS_RAS_SIGNS}
 _MM_PER_UNIT = {"mm": 1.0, "um": 1e-3, "cm": 10.0, "m": 1000.0}
 
 
-def parse_markups(text: str) -> Landmarks:
+def parse_markups(text: str) -> PointList:
     with _reading():
         lists = [markup for markup in json.loads(text)["markups"] if markup.get("controlPoints")]
         if len(lists) > 1:
@@ -30,10 +31,13 @@ def parse_markups(text: str) -> Landmarks:
                 f"holds {len(lists)} lists of points; save the one you want by itself."
             )
         if not lists:
-            return Landmarks(np.empty((0, 3)), ())
+            raise InputError("holds no points; check that it is the right file.")
         points = lists[0]["controlPoints"]
         positions = np.array([_position(point) for point in points]) * _to_lps_mm(lists[0])
-        return Landmarks(positions, tuple(str(point.get("label") or "") for point in points))
+        names = tuple(str(point.get("label") or "") for point in points)
+        if lists[0].get("coordinateSystem", "").strip().upper() == "RAS":
+            return PointList(positions * LPS_RAS_SIGNS, names, "Slicer markups", "ras")
+        return PointList(positions, names, "Slicer markups", "lps")
 
 
 def parse_box(text: str) -> Structure:

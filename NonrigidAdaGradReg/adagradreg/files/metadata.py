@@ -9,6 +9,27 @@ from adagradreg.core.errors import InputError
 
 _MODALITY, _DOSE_UNITS = "0008|0060", "3004|0002"
 _KEPT = re.compile(r"Segment\d+_\w+|Segmentation_(Master|Source)Representation|DoseUnit\w*")
+_READING, _IS_2D = "adagradreg_reading", "adagradreg_2d"
+RESAMPLED = "resampled"
+
+
+def noted(image: sitk.Image, reading: str) -> sitk.Image:
+    image.SetMetaData(_READING, reading)
+    return image
+
+
+def reading_of(image: sitk.Image) -> str:
+    return text_of(image, _READING)
+
+
+def marked_2d(image: sitk.Image) -> sitk.Image:
+    image.SetMetaData(_IS_2D, "1")
+    return image
+
+
+def dimension_of(image: sitk.Image) -> int:
+    """Return that of the image as it was given."""
+    return 2 if image.HasMetaDataKey(_IS_2D) else 3
 
 
 def segment_numbers(image: sitk.Image) -> list[int]:

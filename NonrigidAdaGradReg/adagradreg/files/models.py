@@ -31,15 +31,20 @@ def is_model(path: Path) -> bool:
 def read_model(path: Path) -> Any:
     """Return a `vtkPolyData` in LPS."""
     reader = _made(path, "Reader")
+    _header(path)
     reader.Update()
     model = reader.GetOutput()
     if reader.GetErrorCode() or model.GetNumberOfPoints() == 0:
-        raise InputError(f"The model '{path}' holds no surface; check that it is a complete file.")
+        raise InputError(f"'{path}' holds no points; check that it is a complete file.")
     fields = model.GetFieldData()
     space = fields.GetAbstractArray("SPACE")
     is_ras = space.GetValue(0) == "RAS" if space else re.search(rb"SPACE=RAS", _header(path))
     fields.RemoveArray("SPACE")
     return moved(model, lambda points: points * LPS_RAS_SIGNS) if is_ras else model
+
+
+def points_of(model: Any) -> Array:
+    return np.array(_vtk("util.numpy_support").vtk_to_numpy(model.GetPoints().GetData()), float)
 
 
 def moved(model: Any, mapping: Callable[[Array], Array]) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
+from adagradreg.core import flat
 from adagradreg.core.errors import InputError
 from adagradreg.core.evidence import Evidence, StructureMeasures
 from adagradreg.core.landmarks import Pairs
@@ -31,6 +32,7 @@ NAMES = (RECORD, TRANSFORM, WARPED, TRE, REPORT, DOUBT, MAPS, STRUCTURES, PICTUR
 @dataclass(frozen=True)
 class Stored:
     transform: sitk.Transform
+    """In 3D, whatever the file has."""
     record: Record
     pairs: Pairs | None
     guides: Pairs | None
@@ -50,7 +52,10 @@ def write(
     folder: Path, stored: Stored, warped: sitk.Image, tre: Tre | None, verdict: Verdict
 ) -> None:
     evidence, focus = stored.evidence, stored.focus
-    write_transform(stored.transform, folder / TRANSFORM)
+    is_2d = stored.record.dimension == 2
+    write_transform(
+        flat.flattened(stored.transform) if is_2d else stored.transform, folder / TRANSFORM
+    )
     write_image(warped, folder / WARPED)
     document = {
         "format_version": FORMAT_VERSION,
@@ -63,9 +68,10 @@ def write(
         "guides": stored.guides and stored.guides.document(),
     }
     if tre is not None:
-        _write_tre(folder / TRE, tre, verdict)
+        write_tre(folder / TRE, tre, verdict)
     if evidence is not None:
-        write_image(image_on(evidence.maps.grid, evidence.maps["doubt_mm"]), folder / DOUBT)
+        doubt = image_on(evidence.maps.grid, evidence.maps["doubt_mm"])
+        write_image(flat.flattened_image(doubt) if is_2d else doubt, folder / DOUBT)
         blocks = np.empty(0) if focus is None else focus.blocks
         np.savez_compressed(folder / MAPS, values=evidence.maps.values, focus=blocks)
         if evidence.structures:
@@ -86,7 +92,7 @@ def write_transform(transform: sitk.Transform, path: Path) -> None:
         raise OSError(f"{path.name} could not be finished") from error
 
 
-def _write_tre(path: Path, tre: Tre, verdict: Verdict) -> None:
+def write_tre(path: Path, tre: Tre, verdict: Verdict) -> None:
     vectors = [f"{name}_{axis}" for name in ("residual", "fixed", "moving") for axis in "lps"]
     pairs, errors = tre.pairs, (tre.before.distances, tre.after.distances)
     numbers = np.column_stack([*errors, tre.residuals_lps, pairs.fixed_lps, pairs.moving_lps])
@@ -105,9 +111,10 @@ def read(folder: Path) -> Stored:
     try:
         document = json.loads((folder / RECORD).read_bytes())
         if document["format_version"] <= FORMAT_VERSION:
+            record, transform = record_from(document), sitk.ReadTransform(str(folder / TRANSFORM))
             return Stored(
-                sitk.ReadTransform(str(folder / TRANSFORM)),
-                record_from(document),
+                flat.lifted(transform, record.fixed_grid) if record.dimension == 2 else transform,
+                record,
                 Pairs.from_document(document["landmarks"]),
                 Pairs.from_document(document.get("guides")),
                 *_evidence(folder, document),

@@ -1,7 +1,6 @@
 """Structures from a label map, a Slicer segmentation or an ROI box."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,15 +9,17 @@ from typing import TypeAlias
 import numpy as np
 import SimpleITK as sitk
 
+from adagradreg.core.comparison import RGB
 from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import Array, Grid
 from adagradreg.core.structures import Structure
 from adagradreg.core.text import read_text
+from adagradreg.files.choices import split_choice
 from adagradreg.files.images import ImageLike, as_image, image_on
 from adagradreg.files.markups_json import parse_box
 from adagradreg.files.metadata import segment_numbers, text_of
 
-StructuresLike: TypeAlias = ImageLike | tuple[ImageLike, str | int] | list[Structure]
+StructuresLike: TypeAlias = ImageLike | list[Structure]
 
 MAX_STRUCTURES = 5000
 _MOST_LISTED = 20
@@ -32,7 +33,7 @@ def as_structures(source: StructuresLike | None, role: str) -> tuple[Structure, 
         if not source:
             raise _empty(role)
         return tuple(source)
-    whole, choice = _split(source)
+    whole, choice = split_choice(source)
     if isinstance(whole, str | os.PathLike) and Path(whole).suffix.lower() == ".json":
         text = read_text(Path(whole))
         try:
@@ -53,18 +54,6 @@ def as_structures(source: StructuresLike | None, role: str) -> tuple[Structure, 
 
 def _empty(role: str) -> InputError:
     return InputError(f"The {role} is empty; check that it is the right one.")
-
-
-def _split(source: StructuresLike) -> tuple[ImageLike, str | None]:
-    if isinstance(source, tuple) and len(source) == 2:
-        return source[0], str(source[1]).strip()
-    if isinstance(source, str | os.PathLike) and not os.path.exists(source):
-        text = os.fspath(source)
-        # Either part may hold the mark itself.
-        for mark in re.finditer("#", text):
-            if os.path.isfile(text[: mark.start()]):
-                return text[: mark.start()], text[mark.end() :].strip()
-    return source, None
 
 
 def _structures_of(image: sitk.Image, role: str) -> list[Structure]:
@@ -133,3 +122,22 @@ def painted(structures: Sequence[Structure], grid: Grid) -> Array:
 
 def image_of(structure: Structure) -> sitk.Image:
     return image_on(structure.grid, structure.voxels.view(np.uint8))
+
+
+def as_segmentation(layers: Array, names: Sequence[str], grid: Grid) -> sitk.Image:
+    """Return masks, shaped (Z, Y, X, structures), as Slicer's `.seg.nrrd` has them."""
+    image = image_on(
+        grid, layers.astype(np.uint8) if len(names) > 1 else layers[..., 0].astype(np.uint8)
+    )
+    for number, name in enumerate(names):
+        fields = {
+            "ID": f"Segment_{number + 1}",
+            "Name": " ".join(name.split()),
+            "Layer": number,
+            "LabelValue": 1,
+            "Color": " ".join(f"{part:.3f}" for part in RGB[number % len(RGB)]),
+            "Extent": " ".join(f"0 {count - 1}" for count in grid.size),
+        }
+        for key, value in fields.items():
+            image.SetMetaData(f"Segment{number}_{key}", str(value))
+    return image

@@ -1,9 +1,10 @@
 """Rows of a text table, as people and spreadsheets save them."""
 
 import csv
+import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,16 +36,19 @@ class Row:
         return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None
 
 
-def split_rows(text: str) -> list[Row]:
-    """Return the rows that hold anything, without their trailing empty cells."""
+def split_rows(text: str, header: Collection[str] = (), most: int = MAX_ROWS) -> list[Row]:
+    """Return the rows that hold anything, without their trailing empty cells.
+
+    A table of text is told by the names in its `header`, and one of numbers by its numbers.
+    """
     lines = text.splitlines()
-    if len(lines) > MAX_ROWS:
-        raise InputError(
-            f"is over the limit of {MAX_ROWS:,} rows; check that it is the right file."
-        )
+    if len(lines) > most:
+        raise InputError(f"is over the limit of {most:,} rows; check that it is the right file.")
     votes = Counter(_separator(line) for line in lines if re.search(r"\d", line) and line[0] != "#")
     # Titles vote too, so a tie goes to what comes last.
     separator = max(reversed(votes), key=votes.__getitem__, default=" ")
+    if header:
+        separator = next(_header_separators(lines, header), ",")
     rows = []
     for number, line in enumerate(lines, 1):
         spaced = " ".join(line.split()) if separator == " " else line
@@ -62,10 +66,18 @@ def split_rows(text: str) -> list[Row]:
     return rows
 
 
+def _header_separators(lines: list[str], header: Collection[str]) -> Iterator[str]:
+    for line, separator in itertools.product(lines, ",;\t|"):
+        if {cell.strip(' "').lower() for cell in line.split(separator)}.issuperset(header):
+            yield separator
+
+
 def _separator(line: str) -> str:
     line = re.sub(r'"[^"]*"', "", line).strip()
     for separator in ";\t|":
-        if line.count(separator) >= 2:
+        if line.count(separator) >= 2 or all(
+            map(_NUMBER.fullmatch, line.partition(separator)[::2])
+        ):
             return separator
     # In "1,5 2,5 3,5" the commas are decimal.
     decimal = line.count(",") <= 3 and _SPACED_NUMBERS.search(line)

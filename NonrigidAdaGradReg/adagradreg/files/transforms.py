@@ -6,15 +6,17 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+from adagradreg.core import flat
 from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import Array, Grid
 from adagradreg.core.transforms import map_points
 from adagradreg.files.images import as_image
+from adagradreg.files.metadata import dimension_of
 
 _ITK_SUFFIXES = (".h5", ".hdf5", ".tfm", ".txt", ".mat", ".xfm")
 
 
-def as_transform(source: object, role: str) -> sitk.Transform:
+def as_transform(source: object, role: str, fixed: Grid) -> sitk.Transform:
     """Return a 3D transform, read from an ITK transform file or a displacement field if need be."""
     if isinstance(source, sitk.Transform):
         transform = source
@@ -22,13 +24,16 @@ def as_transform(source: object, role: str) -> sitk.Transform:
         transform = _read(Path(source), role)
     elif isinstance(source, sitk.Image | str | os.PathLike):
         field = as_image(source, role)
-        if field.GetNumberOfComponentsPerPixel() != 3:
+        field = flat.flattened_image(field) if dimension_of(field) == 2 else field
+        if field.GetNumberOfComponentsPerPixel() != field.GetDimension():
             raise InputError(f"The {role} is an image, but no displacement field; check the path.")
         transform = sitk.DisplacementFieldTransform(sitk.Cast(field, sitk.sitkVectorFloat64))
     else:
         raise InputError(
             f"The {role} is a {type(source).__name__}; pass a SimpleITK transform or a path."
         )
+    if transform.GetDimension() == 2 and fixed.size[2] == 1:
+        return flat.lifted(transform, fixed)
     if transform.GetDimension() != 3:
         raise InputError(f"The {role} is not in 3D; use one between these volumes.")
     return transform

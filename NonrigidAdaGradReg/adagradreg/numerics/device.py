@@ -1,6 +1,8 @@
 """Choosing a device, and moving arrays to and from it."""
 
 import functools
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 import torch
@@ -9,6 +11,9 @@ from torch.utils.dlpack import from_dlpack
 
 from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import Array
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def choose_device(name: str) -> torch.device:
@@ -20,6 +25,27 @@ def choose_device(name: str) -> torch.device:
             "or install a build of torch that supports this GPU."
         )
     return torch.device("cpu")
+
+
+def with_fallback(work: Callable[[torch.device], T], name: str) -> tuple[T, bool]:
+    """Return the work's result, and whether a full GPU has left it to the CPU."""
+    try:
+        return work(choose_device(name)), False
+    except torch.cuda.OutOfMemoryError:
+        pass
+    # Only now has the traceback let go of the tensors.
+    torch.cuda.empty_cache()
+    return work(torch.device("cpu")), True
+
+
+def on_device(work: Callable[Concatenate[torch.device, P], T]) -> Callable[Concatenate[str, P], T]:
+    """Let a function take a device's name, and finish on the CPU if that device is full."""
+
+    def placed(name: str, /, *arguments: P.args, **options: P.kwargs) -> T:
+        with torch.inference_mode():
+            return with_fallback(lambda device: work(device, *arguments, **options), name)[0]
+
+    return placed
 
 
 def describe_device(device: torch.device) -> str:

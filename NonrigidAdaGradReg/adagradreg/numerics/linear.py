@@ -16,13 +16,17 @@ from adagradreg.numerics.model import JacobianNorms
 
 
 def generators(kind: str, box: Box) -> Array:
-    """Return 6 or 12 matrices (3 x 4), each moving the box's points by about 1 mm."""
+    """Return matrices (3 x 4), each moving the box's points by about 1 mm.
+
+    The kind is `rigid` or `affine`; with `flat ` before it, the first axis takes no part.
+    """
     reach_mm = box.extent_mm / np.sqrt(12)
     parts = []
-    for a in range(3):
-        for b in range(3):
+    axes = range(kind.startswith("flat"), 3)
+    for a in axes:
+        for b in axes:
             part = np.zeros((3, 4))
-            if kind == "affine":
+            if kind.endswith("affine"):
                 part[a, b] = 1 / reach_mm[b]
             elif a < b:
                 part[a, b] = 1 / np.hypot(reach_mm[a], reach_mm[b])
@@ -40,7 +44,7 @@ def motion(kind: str, box: Box, parameters: Array) -> Array:
     change = np.einsum("k,kij->ij", parameters, generators(kind, box))
     linear = np.eye(3) + change[:, :3]
     centre_mm = linear @ box.centre_mm + change[:, 3]
-    if kind == "rigid":
+    if kind.endswith("rigid"):
         linear = nearest_rotation(linear)
     return affine(linear, centre_mm - linear @ box.centre_mm)
 

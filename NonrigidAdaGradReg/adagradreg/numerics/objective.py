@@ -32,6 +32,7 @@ class Objective:
         penalties: Sequence[Penalty] = (),
         follow_overlap: bool = True,
     ) -> None:
+        self._is_flat = fixed.is_flat
         fixed, self._moving, pose = metric.prepare(fixed, moving, pose)
         self._to_index = self._moving.lattice.mm_to_index @ pose
         self._penalties, self._follow_overlap = penalties, follow_overlap
@@ -80,7 +81,10 @@ class Objective:
     def __call__(self, parameters: Tensor) -> tuple[Tensor, Tensor]:
         """Return the loss and its gradient, both per voxel of the overlap."""
         self.similarity, d_warped = self.metric(self.warp(parameters))
-        gradient = self.model.adjoint(self._sampler.pull_back(d_warped))
+        force = self._sampler.pull_back(d_warped)
+        if self._is_flat:
+            force[0] = 0  # It is rounding noise, which AdaGrad would scale up.
+        gradient = self.model.adjoint(force)
         self.penalty = torch.zeros_like(self.similarity)
         # Penalties are per voxel of the whole level: the balance does not depend on the overlap.
         for penalty in self._penalties:

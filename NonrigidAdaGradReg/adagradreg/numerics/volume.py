@@ -24,16 +24,24 @@ class Volume:
     coverage: Tensor | None
     """The share of each voxel that the scanner saw, shaped (1, *lattice.shape); None for all."""
     lattice: Lattice
+    is_flat: bool = False
+    """It is one slice, given twice along the first axis. Nothing moves along that."""
 
     def weight(self) -> Tensor:
         """Return how far each voxel can be trusted, from 0 to 1."""
         return torch.ones_like(self.values[:1]) if self.coverage is None else trust(self.coverage)
 
+    def to(self, device: torch.device) -> "Volume":
+        coverage = None if self.coverage is None else self.coverage.to(device)
+        return Volume(self.values.to(device), coverage, self.lattice, self.is_flat)
+
     def cropped(self, box: Box) -> "Volume":
         slices = self.lattice.slices(box)
         index = (slice(None), *slices)
         coverage = None if self.coverage is None else self.coverage[index].contiguous()
-        return Volume(self.values[index].contiguous(), coverage, self.lattice.part(slices))
+        return Volume(
+            self.values[index].contiguous(), coverage, self.lattice.part(slices), self.is_flat
+        )
 
     def shrunk(self, voxel_mm: float | Array, density: int = 1) -> "Volume":
         """Return the next level of a Gaussian pyramid, in which padding has no weight."""
@@ -52,9 +60,11 @@ class Volume:
     def _filtered(self, lattice: Lattice, matrices: Sequence[Tensor | None]) -> "Volume":
         smooth = separable.Filter(matrices)
         if self.coverage is None:
-            return Volume(smooth(self.values), None, lattice)
+            return Volume(smooth(self.values), None, lattice, self.is_flat)
         coverage = smooth(self.coverage)
-        return Volume(smooth(self.values * self.coverage).div_(coverage), coverage, lattice)
+        return Volume(
+            smooth(self.values * self.coverage).div_(coverage), coverage, lattice, self.is_flat
+        )
 
     def resampled(self, lattice: Lattice, to_own_frame: Array) -> "Volume":
         """Return the values on a lattice of another frame."""
@@ -62,7 +72,9 @@ class Volume:
         coverage = torch.ones_like(self.values[:1]) if self.coverage is None else self.coverage
         sampler = make_sampler(torch.cat([self.values, coverage]), lattice.axes_mm(), to_index)
         sampled, inside = sampler.sample(self.values.new_zeros(3, *lattice.shape))
-        return Volume(sampled[:-1], (sampled[-1:] * inside).clamp_(min=MIN_COVERAGE), lattice)
+        return Volume(
+            sampled[:-1], (sampled[-1:] * inside).clamp_(min=MIN_COVERAGE), lattice, self.is_flat
+        )
 
 
 def trust(coverage: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Gathering what the images alone say about a transform."""
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -18,7 +18,7 @@ from adagradreg.core.progress import Monitor
 from adagradreg.core.settings import Settings
 from adagradreg.core.verdict import WELL_MATCHED
 from adagradreg.numerics import separable
-from adagradreg.numerics.device import as_array, choose_device
+from adagradreg.numerics.device import as_array, on_device
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.numerics.sampler import make_sampler
 from adagradreg.numerics.volume import Volume, trust
@@ -64,8 +64,9 @@ class Sketch:
         )
 
 
-@torch.inference_mode()
+@on_device
 def sketch_for(
+    device: torch.device,
     fixed: sitk.Image,
     moving: sitk.Image,
     transform: sitk.Transform,
@@ -73,9 +74,7 @@ def sketch_for(
     guidance: Guidance,
 ) -> tuple[Sketch, sitk.Transform]:
     """Prepare images that no run has left behind, and return the transform in our own shape."""
-    pair = Pair.prepare(
-        fixed, moving, settings, guidance, choose_device(settings.device), Monitor()
-    )
+    pair = Pair.prepare(fixed, moving, settings, guidance, device, Monitor())
     transform = in_own_shape(transform, pair.fixed.grid, 2 * pair.base_mm)
     linear_lps = transforms.decompose(transform)[0]
     # With no overlap at all, the whole image is found to be unconfirmed.
@@ -86,8 +85,10 @@ def sketch_for(
     return Sketch.of(pair), transform
 
 
-@torch.inference_mode()
-def inspect(sketch: Sketch, transform: sitk.Transform) -> Evidence:
+@on_device
+def inspect(device: torch.device, sketch: Sketch, transform: sitk.Transform) -> Evidence:
+    moved = {name: getattr(sketch, name).to(device) for name in ("fixed", "whole_fixed", "moving")}
+    sketch = replace(sketch, **moved)
     lattice, moving = sketch.fixed.lattice, sketch.moving
     mapping = Mapping(transform, sketch.fixed.values)
     pose = np.linalg.inv(sketch.moving_to_lps) @ mapping.linear_lps @ sketch.fixed_to_lps
@@ -124,7 +125,8 @@ def inspect(sketch: Sketch, transform: sitk.Transform) -> Evidence:
             mirror_gain = likeness.mirror_gain(sketch.whole_fixed, moving, pose, sketch.start_score)
 
     spacing_mm = lattice.spacing_mm * doubt.BLOCK_VOXELS
-    blocks = Lattice(lattice.box.low_mm + spacing_mm / 2, spacing_mm, tuple(seen.shape))
+    first_mm = (lattice.box.low_mm + spacing_mm / 2) * [not sketch.fixed.is_flat, 1, 1]
+    blocks = Lattice(first_mm, spacing_mm, tuple(seen.shape))
     # Half precision keeps a saved scene small, and a saved verdict exactly as it was.
     values = as_array(torch.stack([maps[name] for name in MAP_NAMES])).astype(np.float16)
     return Evidence(

@@ -95,7 +95,9 @@ def _measured(
 
 
 def _surface_lps(structure: Structure) -> Array:
-    surface = structure.voxels & ~ndimage.binary_erosion(structure.voxels)
+    # In a single slice, the surface is the outline.
+    inner = ndimage.binary_erosion(structure.voxels.squeeze()).reshape(structure.voxels.shape)
+    surface = structure.voxels & ~inner
     return replace(structure, voxels=surface).points_lps(surface.size)
 
 

@@ -33,13 +33,11 @@ def adopted(
 
 
 def in_own_shape(transform: sitk.Transform, fixed: Grid, knot_mm: float) -> sitk.Transform:
-    return (
-        transform if transforms.can_decompose(transform) else resampled(transform, fixed, knot_mm)
-    )
+    return transform if transforms.is_own_shape(transform) else resampled(transform, fixed, knot_mm)
 
 
 def _runs_along(transform: sitk.Transform, fixed: Grid) -> bool:
-    if not transforms.can_decompose(transform):
+    if not transforms.is_own_shape(transform):
         return False
     found = transforms.decompose(transform)[1]
     return found is None or np.allclose(found.knots.direction, fixed.direction, atol=1e-6)
@@ -50,7 +48,8 @@ def resampled(transform: sitk.Transform, fixed: Grid, knot_mm: float) -> sitk.Tr
     """Return the spline through a transform's values at knots about `knot_mm` apart."""
     # Many transforms end abruptly at the image's outer voxels, so nothing beyond is looked at.
     voxels = Lattice.of(fixed)
-    inner = voxels.box.grown(-0.51 * voxels.spacing_mm)
+    is_thin = np.array(voxels.shape) == 1
+    inner = voxels.box.grown(np.where(is_thin, -0.25, -0.51) * voxels.spacing_mm)
     intervals = np.maximum(np.round(inner.extent_mm / knot_mm), 1)
     samples = Lattice.centred(inner.centre_mm, inner.extent_mm / intervals, intervals + 1)
     grid = samples.as_grid(fixed.frame_to_lps)
@@ -67,7 +66,8 @@ def resampled(transform: sitk.Transform, fixed: Grid, knot_mm: float) -> sitk.Tr
     shifts = np.pad(
         shifts.reshape(3, *samples.shape), [(0, 0), *[(1, 1)] * 3], "reflect", reflect_type="odd"
     )
-    knots = Lattice.centred(inner.centre_mm, samples.spacing_mm, intervals + 3)
+    spacing_mm = np.where(is_thin, inner.extent_mm.max(), samples.spacing_mm)
+    knots = Lattice.centred(inner.centre_mm, spacing_mm, intervals + 3)
     coefficients, knots = extended(spline.interpolating(as_tensor(shifts)), knots, voxels.box)
     found = Spline(knots.as_grid(fixed.frame_to_lps), as_array(coefficients))
     return transforms.compose(linear_lps, found)

@@ -10,7 +10,7 @@ from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import Array, Grid
 from adagradreg.numerics import separable, spline
 from adagradreg.numerics.deformation import squared_lengths
-from adagradreg.numerics.device import as_array, as_tensor, choose_device
+from adagradreg.numerics.device import as_array, as_tensor, on_device
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.registration.mapping import Mapping, slabs
 
@@ -19,9 +19,9 @@ _BETWEEN_POINTS_MM = 0.18
 MAX_FIELD_POINTS = 500_000_000
 
 
-@torch.inference_mode()
-def jacobian_map(transform: sitk.Transform, grid: Grid, device_name: str) -> sitk.Image:
-    mapping = Mapping(transform, torch.empty(0, device=choose_device(device_name)))
+@on_device
+def jacobian_map(device: torch.device, transform: sitk.Transform, grid: Grid) -> sitk.Image:
+    mapping = Mapping(transform, torch.empty(0, device=device))
     values = np.empty(grid.size[::-1], np.float32)
     for cut, slab in slabs(grid):
         values[cut] = as_array(mapping.determinant_map(slab, grid.frame_to_lps))
@@ -76,4 +76,5 @@ def _fine_enough(mapping: Mapping, fixed: Grid) -> Grid:
     shape = tuple(int(n) + 1 for n in intervals)
     if shape == tuple(fixed.size[::-1]):
         return fixed
-    return Lattice(np.zeros(3), extent_mm / intervals, shape).as_grid(fixed.frame_to_lps)
+    spacing_mm = np.where(intervals > 0, extent_mm / np.maximum(intervals, 1), spacing_mm)
+    return Lattice(np.zeros(3), spacing_mm, shape).as_grid(fixed.frame_to_lps)

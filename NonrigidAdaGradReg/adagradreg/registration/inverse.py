@@ -16,7 +16,7 @@ from adagradreg.core.parcels import Spline
 from adagradreg.core.transforms import ZERO_RINGS
 from adagradreg.numerics import spline
 from adagradreg.numerics.deformation import Deformation, sources_of, squared_lengths, through
-from adagradreg.numerics.device import as_array, as_tensor, choose_device
+from adagradreg.numerics.device import as_array, as_tensor, on_device
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.registration.mapping import Mapping
 
@@ -29,11 +29,11 @@ _REFINEMENTS = ((3, 3), (6, 6), (12, 10))
 _CELLS_AT_ONCE = 2000
 
 
-@torch.inference_mode()
+@on_device
 def invert(
-    transform: sitk.Transform, fixed: Grid, moving: Grid, device_name: str
+    device: torch.device, transform: sitk.Transform, fixed: Grid, moving: Grid
 ) -> sitk.Transform:
-    mapping = Mapping(transform, torch.empty(0, device=choose_device(device_name)))
+    mapping = Mapping(transform, torch.empty(0, device=device))
     undo_linear = transforms.compose(np.linalg.inv(mapping.linear_lps), None)
     if mapping.deformation is None:
         return undo_linear

@@ -35,7 +35,7 @@ class Matcher:
     """Holds the descriptors of some well-structured fixed voxels."""
 
     def __init__(self, fixed: Volume, count: int) -> None:
-        self._lattice = fixed.lattice
+        self._lattice, self._is_flat = fixed.lattice, fixed.is_flat
         strength = (fixed.values.square().sum(dim=0) * fixed.weight()[0]).flatten()
         usable = np.flatnonzero(as_array(strength) >= min(_MIN_STRUCTURE, float(strength.max())))
         chosen = np.sort(np.random.default_rng(0).permutation(usable)[:count])
@@ -50,6 +50,10 @@ class Matcher:
         self, moving: Volume, to_moving: Array, poses: list[Array], kind: str, iterations: int
     ) -> list[Match]:
         """Refine poses into the frame of `moving`; `to_moving` leads on to the real frame."""
+        kind, voxel_mm = (
+            "flat " * self._is_flat + kind,
+            self._lattice.spacing_mm[int(self._is_flat) :],
+        )
         box, count = self._lattice.box, self._points.shape[1]
         motions = as_tensor(linear.generators(kind, box)).to(self._points) @ self._points
         coverage = (
@@ -71,9 +75,9 @@ class Matcher:
             steps = _gauss_newton(
                 slopes, values - self._values, weight, matrices[:, :, :3], motions
             )
-            if np.abs(steps).max() < _SETTLED_VOXELS * self._lattice.spacing_mm.min():
+            if np.abs(steps).max() < _SETTLED_VOXELS * voxel_mm.min():
                 break
-            limit = np.linalg.norm(steps, axis=1, keepdims=True) / self._lattice.spacing_mm.max()
+            limit = np.linalg.norm(steps, axis=1, keepdims=True) / voxel_mm.max()
             steps /= np.maximum(limit, 1)
             poses = [p @ linear.motion(kind, box, s) for p, s in zip(poses, steps, strict=True)]
         # Centred, or any two scans of long structures would seem to match.

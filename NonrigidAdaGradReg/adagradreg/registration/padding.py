@@ -18,12 +18,13 @@ class Padding:
     """For each axis, the lines along it that are padding. They broadcast to the image's shape."""
 
     @classmethod
-    def find(cls, blank: Array) -> Self | None:
+    def find(cls, blank: Array, is_flat: bool = False) -> Self | None:
         """Return the whole axis-parallel lines of blank voxels, if a field's edge made them."""
         lines, cut = [], False
         for axis, length in enumerate(blank.shape):
             filled = length - blank.view(np.uint8).sum(axis=axis, dtype=np.uint16)
-            empty = filled == 0
+            # Through a single slice, every line is one pixel.
+            empty = (filled == 0) & (axis > 0 or not is_flat)
             # One voxel more, since the rim is mixed with the padding.
             widened = ndimage.binary_dilation(empty)
             rim = filled[widened & ~empty]

@@ -30,6 +30,7 @@ class Pair:
     published: Paper | None
     whole_fixed: Volume
     """Coarse, and never cropped to the overlap."""
+    uncropped: Pyramid
     start_score: float | None = None
     """How well the best rigid pose matched, if all were searched."""
 
@@ -42,23 +43,40 @@ class Pair:
         guidance: Guidance,
         device: torch.device,
         monitor: Monitor,
+        earlier: "Pair | None" = None,
     ) -> "Pair":
+        """An `earlier` pair with the same fixed image, settings and mask lends its fixed side."""
         published = paper(settings.recipe, fixed_image, moving_image)
         window = published.window if published else None
-        fixed = Scan(fixed_image, settings, window, guidance.fixed_mask)
-        moving = Scan(moving_image, settings, window, guidance.moving_mask)
-        base_mm = base_voxel_mm(fixed, moving, settings.quality)
-        finest_mm = published.base_mm if published else base_mm
-        levels = [Pyramid(s.volume(finest_mm, device, monitor), base_mm) for s in (fixed, moving)]
-        whole = levels[0].finest.shrunk(
-            min(v.finest.lattice.box.side_mm for v in levels) / FIT_VOXELS_ACROSS
+        thickness_mm = min(map(_side_of_area_mm, (fixed_image, moving_image)))
+        moving = Scan(moving_image, settings, window, guidance.moving_mask, thickness_mm)
+        if earlier is None or published or earlier.moving.grid != moving.grid:
+            earlier, fixed = (
+                None,
+                Scan(fixed_image, settings, window, guidance.fixed_mask, thickness_mm),
+            )
+        else:
+            fixed = earlier.fixed
+        base_mm = earlier.base_mm if earlier else base_voxel_mm(fixed, moving, settings.quality)
+
+        def pyramid(scan: Scan) -> Pyramid:
+            finest_mm = published.base_mm if published else base_mm
+            return Pyramid(scan.volume(finest_mm, device, monitor), base_mm)
+
+        uncropped, moving_levels = earlier.uncropped if earlier else pyramid(fixed), pyramid(moving)
+        side_mm = min(levels.finest.lattice.box.side_mm for levels in (uncropped, moving_levels))
+        whole = (
+            earlier.whole_fixed if earlier else uncropped.finest.shrunk(side_mm / FIT_VOXELS_ACROSS)
         )
-        return cls(fixed, moving, levels[0], levels[1], published, whole)
+        return cls(fixed, moving, uncropped, moving_levels, published, whole, uncropped)
 
     def crop_to_overlap(self, pose: Array) -> None:
-        fixed = self.fixed_levels.finest
-        region = shared_region(fixed, self.moving_levels.finest, pose)
-        self.fixed_levels = Pyramid(fixed.cropped(region), self.base_mm)
+        whole = self.uncropped.finest
+        region = shared_region(whole, self.moving_levels.finest, pose)
+        is_whole = whole.lattice.part(whole.lattice.slices(region)).shape == whole.lattice.shape
+        self.fixed_levels = (
+            self.uncropped if is_whole else Pyramid(whole.cropped(region), self.base_mm)
+        )
 
     @property
     def base_mm(self) -> float:
@@ -69,3 +87,9 @@ class Pair:
 
     def transform(self, pose: Array, spline: Spline | None) -> sitk.Transform:
         return transforms.compose(self.linear_lps(pose), spline)
+
+
+def _side_of_area_mm(image: sitk.Image) -> float:
+    """As thick as this, a slice has the size that the schedule would give to a square of it."""
+    sides_mm = [n * mm for n, mm in zip(image.GetSize(), image.GetSpacing(), strict=True) if n > 1]
+    return float(np.sqrt(sides_mm[0] * sides_mm[-1]))

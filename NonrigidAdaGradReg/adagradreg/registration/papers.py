@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
+from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import Array
 from adagradreg.registration.schedule import Level
 
@@ -24,6 +25,8 @@ class Paper:
 
 
 def paper(recipe: str, fixed: sitk.Image, moving: sitk.Image) -> Paper | None:
+    if recipe != "auto" and min(fixed.GetSize()) == 1:
+        raise InputError(f"The recipe {recipe} is for volumes; use the preset general for slices.")
     if recipe == "aboarab2021":
         voxel_mm = float(np.cbrt(_POPI_VOXEL_MM.prod()))
         aspect = tuple((_POPI_VOXEL_MM / voxel_mm).tolist())

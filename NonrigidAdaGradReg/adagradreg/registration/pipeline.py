@@ -4,18 +4,19 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import SimpleITK as sitk
 import torch
 
-from adagradreg.core.geometry import Array
+from adagradreg.core.geometry import Array, Grid
 from adagradreg.core.guidance import Guidance
 from adagradreg.core.linear_motion import LinearMotion
 from adagradreg.core.progress import Monitor
 from adagradreg.core.record import MetricChoice, Record, library_versions
 from adagradreg.core.settings import Settings
-from adagradreg.numerics.device import as_tensor, choose_device, describe_device
+from adagradreg.numerics.device import as_tensor, describe_device, with_fallback
 from adagradreg.registration import pinning
 from adagradreg.registration.adoption import adopted
 from adagradreg.registration.contrast import choose_metric
@@ -29,28 +30,58 @@ from adagradreg.registration.start import Start, find_start
 from adagradreg.registration.unfolding import unfolded
 
 _OVERVIEW_VOXELS_ACROSS = 56
+# A phase that matches this much worse than its neighbour is registered afresh.
+_LED_ASTRAY = 0.2
+_LED_FROM_BASE_VOXELS = 2
 # Of the body's size. Breathing moves no guide this far from a right start.
 _GUIDES_OVERRULE_FROM = 1 / 6
 
 
+class Run(NamedTuple):
+    transform: sitk.Transform
+    record: Record
+    pair: Pair
+
+
 @torch.inference_mode()
 def run(
-    fixed_image: sitk.Image,
-    moving_image: sitk.Image,
+    fixed: sitk.Image,
+    moving: sitk.Image,
     settings: Settings,
     guidance: Guidance,
     monitor: Monitor,
-) -> tuple[sitk.Transform, Record, Pair]:
-    return _Run(settings, guidance, monitor).run(fixed_image, moving_image)
+    neighbour: Run | None = None,
+) -> Run:
+    """`neighbour` is the run for the next phase of a sequence, with the same fixed image."""
+
+    def attempt(device: torch.device) -> Run:
+        if neighbour is None or not _can_lead(neighbour, moving, device):
+            return _Run(settings, guidance, monitor, device).run(fixed, moving)
+        led = _Run(settings, guidance, monitor, device).run(fixed, moving, neighbour)
+        own, other = (found.record.history[-1].similarity for found in (led, neighbour))
+        if own - other < _LED_ASTRAY * abs(other):
+            return led
+        return _Run(settings, guidance, monitor, device).run(fixed, moving)
+
+    found, fell_back = with_fallback(attempt, settings.device)
+    note = " (the GPU ran out of memory)" * fell_back
+    return found._replace(record=replace(found.record, device=found.record.device + note))
+
+
+def _can_lead(neighbour: Run, moving: sitk.Image, device: torch.device) -> bool:
+    pair, is_curved = neighbour.pair, neighbour.record.settings.stage == "deformable"
+    same = (
+        pair.moving.grid == Grid.of(moving) and pair.whole_fixed.values.device.type == device.type
+    )
+    return same and is_curved and pair.published is None
 
 
 class _Run:
-    def __init__(self, settings: Settings, guidance: Guidance, monitor: Monitor) -> None:
+    def __init__(
+        self, settings: Settings, guidance: Guidance, monitor: Monitor, device: torch.device
+    ) -> None:
         self.settings, self.guidance, self.monitor = settings, guidance, monitor
-        self.device, self.deformable = (
-            choose_device(settings.device),
-            settings.stage == "deformable",
-        )
+        self.device, self.deformable = device, settings.stage == "deformable"
         self.seconds: dict[str, float] = {}
 
     @contextmanager
@@ -60,34 +91,17 @@ class _Run:
         yield
         self.seconds[name] = time.perf_counter() - began
 
-    def run(
-        self, fixed_image: sitk.Image, moving_image: sitk.Image
-    ) -> tuple[sitk.Transform, Record, Pair]:
-        settings = self.settings
+    def run(self, fixed: sitk.Image, moving: sitk.Image, neighbour: Run | None = None) -> Run:
+        settings, earlier = self.settings, neighbour.pair if neighbour else None
         with self._step("prepare", 0, "Preparing the images"):
             self.pair = pair = Pair.prepare(
-                fixed_image, moving_image, settings, self.guidance, self.device, self.monitor
+                fixed, moving, settings, self.guidance, self.device, self.monitor, earlier
             )
             side_mm = pair.fixed.body.side_mm
             self.finest = Schedule(pair.base_mm, side_mm, settings.quality).spline_levels()[-1]
             self.pins = pinning.pins_of(self.guidance, pair.fixed, pair.moving, self.finest.knot_mm)
 
-        with self._step("start", 0.05, "Finding the starting position"):
-            prior, start = self._start()
-            pair.crop_to_overlap(start.pose)
-            self._set_up_stages(keeps_detail=prior.knots is not None)
-
-        with self._step("metric", 0.15, "Comparing the contrasts"):
-            alignment = replace(prior, pose=start.pose)
-            choice = MetricChoice(settings.metric, settings.metric)
-            if settings.metric == "auto":
-                trial, probe = self.schedule.spline_levels()[:2], self.schedule.probe_level()
-                choice = choose_metric(self.stages, alignment, trial, probe)
-
-        kind = start.kind if self.deformable else settings.stage
-        with self._step("linear", 0.2, "Linear stage"):
-            alignment = replace(prior, pose=self._linear_stage(prior, start, kind, choice.name))
-
+        alignment, choice = self._follow(neighbour) if neighbour else self._search()
         if self.deformable:
             with self._step("spline", 0.25, "Deformable stage"):
                 alignment = self._spline_stage(alignment, choice)
@@ -108,7 +122,40 @@ class _Run:
             versions=library_versions(),
             guidance=self.guidance.names(),
         )
-        return transform, record, pair
+        return Run(transform, record, pair)
+
+    def _follow(self, neighbour: Run) -> tuple[Alignment, MetricChoice]:
+        """Take on the neighbour's metric and pose, and its deformation if that is of use."""
+        with self._step("start", 0.05, "Starting from the next phase"):
+            curved, choice = self._adopted(neighbour.transform), neighbour.record.metric
+            self.pair.crop_to_overlap(curved.pose)
+            self._set_up_stages(keeps_detail=False)
+            starts, level = (curved, Alignment(curved.pose)), self.schedule.probe_level()
+            return min(starts, key=lambda at: self.stages.loss_at(at, level, choice.name)), choice
+
+    def _adopted(self, transform: sitk.Transform) -> Alignment:
+        pair, knot_mm = self.pair, self.finest.knot_mm
+        like = pair.whole_fixed.values
+        return adopted(transform, pair.fixed, pair.moving.frame_to_lps, knot_mm, like)
+
+    def _search(self) -> tuple[Alignment, MetricChoice]:
+        pair, settings = self.pair, self.settings
+        with self._step("start", 0.05, "Finding the starting position"):
+            prior, start = self._start()
+            pair.crop_to_overlap(start.pose)
+            self._set_up_stages(keeps_detail=prior.knots is not None)
+
+        with self._step("metric", 0.15, "Comparing the contrasts"):
+            alignment = replace(prior, pose=start.pose)
+            choice = MetricChoice(settings.metric, settings.metric)
+            if settings.metric == "auto":
+                trial, probe = self.schedule.spline_levels()[:2], self.schedule.probe_level()
+                choice = choose_metric(self.stages, alignment, trial, probe)
+
+        kind = start.kind if self.deformable else settings.stage
+        with self._step("linear", 0.2, "Linear stage"):
+            alignment = replace(prior, pose=self._linear_stage(prior, start, kind, choice.name))
+        return alignment, choice
 
     def _start(self) -> tuple[Alignment, Start]:
         """Return what is known before the images are compared, and the start found from there."""
@@ -116,13 +163,7 @@ class _Run:
         fixed, moving = pair.whole_fixed, pair.moving_levels.finest
         prior = Alignment(pair.fixed.header_to(pair.moving))
         if guidance.initial is not None:
-            prior = adopted(
-                guidance.initial,
-                pair.fixed,
-                pair.moving.frame_to_lps,
-                self.finest.knot_mm,
-                fixed.values,
-            )
+            prior = self._adopted(guidance.initial)
             if prior.knots is not None:
                 return prior, Start(prior.pose, "rigid", True)
         elif guidance.fixed_mask or guidance.moving_mask:
@@ -181,7 +222,13 @@ class _Run:
     def _spline_stage(self, alignment: Alignment, choice: MetricChoice) -> Alignment:
         published, schedule = self.pair.published, self.schedule
         levels = published.levels if published else schedule.spline_levels()
-        for level in self._announced(customised(levels, self.settings), "Level", 0.25, 0.95):
+        levels = customised(levels, self.settings)
+        if alignment.knots is not None and not self.stages.keeps_detail:
+            # The neighbouring phase has found what the coarse levels would.
+            levels = [
+                at for at in levels if at.voxel_mm <= _LED_FROM_BASE_VOXELS * schedule.base_mm
+            ]
+        for level in self._announced(levels, "Level", 0.25, 0.95):
             metric = choice.coarse if schedule.is_coarse(level) else choice.name
             alignment = self.stages.spline(alignment, level, metric)
         if published or self.guidance.guides is not None or self.stages.keeps_detail:

@@ -1,14 +1,16 @@
 """From a user's image to the finest level of its pyramid."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import SimpleITK as sitk
 import torch
 from torch import Tensor
 
-from adagradreg.core.geometry import Array, Box, Grid, affine, transformed
-from adagradreg.core.intensities import Intensities
+from adagradreg.core.errors import InputError
+from adagradreg.core.geometry import Array, Box, Grid, affine, nearest_rotation, transformed
+from adagradreg.core.intensities import Intensities, grey
 from adagradreg.core.parcels import Spline
 from adagradreg.core.progress import Monitor
 from adagradreg.core.settings import Settings
@@ -23,6 +25,7 @@ from adagradreg.registration.padding import Padding
 _SLAB_VOXELS = 1_000_000
 _BODY_CONTRAST = 0.1
 _BODY_MARGIN = 0.03
+_PARALLEL = 0.87
 
 
 class Scan:
@@ -37,23 +40,34 @@ class Scan:
         settings: Settings,
         window: tuple[float, float] | None = None,
         mask: Sequence[Structure] = (),
+        thickness_mm: float = 0,
     ) -> None:
+        """A single slice becomes a slab of this thickness, and two equal voxels."""
         self._image = image  # Owns the memory that `_voxels` looks at.
         self.grid = Grid.of(image)
         self._voxels, spacing_mm, self.frame_to_lps = _upright(image)
+        self.is_flat = self.grid.is_flat
+        if self.is_flat:
+            self._voxels, spacing_mm[0] = self._voxels.repeat(2, axis=0), thickness_mm / 2
         # A descent amplifies the last digits, in which Slicer and a file's reader can differ.
         spacing_mm = np.array([float(f"{mm:.9g}") for mm in spacing_mm])
         self.lattice = Lattice.centred(np.zeros(3), spacing_mm, np.array(self._voxels.shape))
         self.intensities = Intensities.of(self._voxels)
         self._window = window or self.intensities.window(settings.window_low, settings.window_high)
-        self._padding = Padding.find(self.intensities.is_blank(self._voxels))
+        self._padding = Padding.find(self.intensities.is_blank(self._voxels), self.is_flat)
         self.mask, self._whole_body = mask, self.lattice.slices(self._body_box())
         self._body = self.lattice.slices(self._mask_box()) if mask else self._whole_body
         self.body = self.lattice.part(self._body).box
 
     def header_to(self, other: "Scan") -> Array:
         """Return the pose from this frame to the other's, as the headers have it; rounded too."""
-        return np.asarray((np.linalg.inv(other.frame_to_lps) @ self.frame_to_lps).round(9) + 0.0)
+        pose = (np.linalg.inv(other.frame_to_lps) @ self.frame_to_lps).round(9) + 0.0
+        if self.is_flat:
+            if abs(pose[0, 0]) < _PARALLEL:
+                raise InputError("The two slices lie in different planes; give parallel ones.")
+            pose[1:3, 1:3] = nearest_rotation(pose[1:3, 1:3])
+            pose[0], pose[1:3, 0] = [np.sign(pose[0, 0]), 0, 0, 0], 0
+        return np.asarray(pose)
 
     def _normalised(self, voxels: Array) -> Tensor:
         low, high = self._window
@@ -93,11 +107,16 @@ class Scan:
         volume = self._shrunk(self._body, voxel_mm, device, monitor)
         if not self.mask:
             return volume
-        inside = painted(self.mask, volume.lattice.as_grid(self.frame_to_lps))
+        points = volume.lattice
+        if self.is_flat:
+            points = replace(
+                points, first_mm=points.first_mm * [0, 1, 1], shape=(1, *points.shape[1:])
+            )
+        inside = painted(self.mask, points.as_grid(self.frame_to_lps)).repeat(1 + self.is_flat, 0)
         coverage = as_tensor(inside.view(np.uint8))[None].to(volume.values)
         if volume.coverage is not None:
             coverage *= volume.coverage
-        return Volume(volume.values, coverage.clamp_(min=MIN_COVERAGE), volume.lattice)
+        return replace(volume, coverage=coverage.clamp_(min=MIN_COVERAGE))
 
     def overview(self, voxels_across: int, device: torch.device, monitor: Monitor) -> Volume:
         """Return the whole body, whatever the mask, in few voxels."""
@@ -126,8 +145,8 @@ class Scan:
             slabs.append(separable.apply(slab, [None, *within]))
         stack = separable.apply(torch.cat(slabs, dim=1), [across, None, None])
         if self._padding is None:
-            return Volume(stack, None, lattice)
-        return Volume(stack[:1].div_(stack[1:]), stack[1:], lattice)
+            return Volume(stack, None, lattice, self.is_flat)
+        return Volume(stack[:1].div_(stack[1:]), stack[1:], lattice, self.is_flat)
 
     def spline_in_lps(self, coefficients: Tensor, knots: Lattice) -> Spline:
         """Return a spline of this frame in LPS, with its knots along the image's own axes."""
@@ -171,7 +190,10 @@ def _upright(image: sitk.Image) -> tuple[Array, Array, Array]:
         order[world] = own
         likeness[world, :] = likeness[:, own] = -1
     signs = np.where(grid.axes_lps[::-1][range(3), order] < 0, -1, 1)
-    voxels = sitk.GetArrayViewFromImage(image).transpose(order)
+    if grid.is_flat:
+        first = -int(np.argmin(np.array(grid.size[::-1])[order]))
+        order, signs = np.roll(order, first), np.roll(signs, first)
+    voxels = grey(sitk.GetArrayViewFromImage(image)).transpose(order)
     centre_lps = grid.array_index_to_lps @ [*(np.array(grid.size[::-1]) - 1) / 2, 1]
     return (
         np.flip(voxels, tuple(np.flatnonzero(signs < 0))),

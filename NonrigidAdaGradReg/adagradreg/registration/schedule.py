@@ -68,6 +68,7 @@ _LINEAR_ITERATIONS = 20
 # The start is close already.
 _LINEAR_DELTA_SHARE = 0.6
 _LINEAR_BEFORE_SPLINE = (2.8,), 12
+_FLAT_FINENESS = 2
 _COARSE_FROM = 2
 _MAX_SIZE_RATIO = 2.5
 _FEWEST_VOXELS_ACROSS = 6
@@ -77,11 +78,15 @@ _MOST_VOXELS_ACROSS_AT_TOP = 24
 
 def base_voxel_mm(fixed: Scan, moving: Scan, quality: str) -> float:
     """Return the smallest voxel that the coarser of the scans, and the budget, allow."""
-    native_mm = max(float(np.cbrt(scan.lattice.spacing_mm.prod())) for scan in (fixed, moving))
+    spacings = [scan.lattice.spacing_mm[int(scan.is_flat) :] for scan in (fixed, moving)]
+    native_mm = max(
+        float(np.sqrt(s.prod()) if len(s) == 2 else np.cbrt(s.prod())) for s in spacings
+    )
     smaller_mm, larger_mm = sorted([fixed.body.side_mm, moving.body.side_mm])
     # Only the overlap is iterated on, but the larger scan must still fit in memory.
     side_mm = max(smaller_mm, larger_mm / _MAX_SIZE_RATIO)
-    return max(native_mm, side_mm / float(np.cbrt(_QUALITIES[quality].voxel_budget)))
+    across = float(np.cbrt(_QUALITIES[quality].voxel_budget))
+    return max(native_mm, side_mm / (across * (_FLAT_FINENESS if fixed.is_flat else 1)))
 
 
 @dataclass(frozen=True)

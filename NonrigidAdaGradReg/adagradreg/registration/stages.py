@@ -1,5 +1,6 @@
 """The linear and the spline stage, level by level."""
 
+import math
 import time
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from adagradreg.core import catalog
-from adagradreg.core.errors import RegistrationError
+from adagradreg.core.errors import InputError, RegistrationError
 from adagradreg.core.geometry import Array, Box
 from adagradreg.core.progress import Monitor
 from adagradreg.core.record import LevelRecord
@@ -26,6 +27,7 @@ from adagradreg.registration.pinning import projection
 from adagradreg.registration.pyramid import Pyramid
 from adagradreg.registration.schedule import Level
 
+MAX_KNOTS = 20_000_000
 _DENSE_FROM_BASE_VOXELS = 2.5
 _FOLLOW_OVERLAP_VOXELS = 100_000
 
@@ -78,7 +80,7 @@ class Stages:
         self, start: Alignment, kind: str, level: Level, metric: str
     ) -> tuple[Objective, LinearModel]:
         fixed, moving = self.fixed.at(level.voxel_mm), self.moving.dense_at(level.voxel_mm)
-        model = LinearModel(kind, fixed.lattice, fixed.values)
+        model = LinearModel("flat " * fixed.is_flat + kind, fixed.lattice, fixed.values)
         follow = fixed.values.numel() < _FOLLOW_OVERLAP_VOXELS
         metric_type = catalog.METRICS[metric].load()
         objective = Objective(model, metric_type, fixed, moving, start.pose, (), follow)
@@ -110,7 +112,15 @@ class Stages:
         """Return a level's objective, its knots, and the coefficients that continue `start`."""
         fixed, moving = self._volumes(level)
         region = fixed.lattice.box
-        knots = spline.knots_over(region, level.knot_mm * np.array(level.aspect or (1, 1, 1)))
+        spacing_mm = level.knot_mm * np.array(level.aspect or (1.0, 1.0, 1.0))
+        if fixed.is_flat:
+            spacing_mm[0] = region.extent_mm[0]
+        knots = spline.knots_over(region, spacing_mm)
+        if math.prod(knots.shape) > MAX_KNOTS:
+            raise InputError(
+                f"The spline would be over the limit of {MAX_KNOTS:,} knots; "
+                "check the images' spacing, or use the recipe auto."
+            )
         if start.knots is None or start.coefficients is None:
             coefficients = fixed.values.new_zeros(3, *knots.shape)
         else:

@@ -103,12 +103,16 @@ def _search(fixed: Volume, moving: Volume, header: Array) -> list[Match]:
 
     matches = try_turn(header[:3, :3], [header], 3)
     if max(matches, key=lambda match: match.score).correlation < _CONVINCING_CORRELATION:
-        turns = Rotation.from_rotvec(
-            _TURN_DEGREES * np.vstack([np.eye(3), -np.eye(3)]), degrees=True
+        # A section can lie on its slide at any angle.
+        vectors = (
+            np.outer(range(1, 9), [1, 0, 0])
+            if fixed.is_flat
+            else np.vstack([np.eye(3), -np.eye(3)])
         )
+        turns = Rotation.from_rotvec(_TURN_DEGREES * vectors, degrees=True)
         for turn in header[:3, :3] @ turns.as_matrix():
             matches += try_turn(turn, [], 1)
-        if not np.allclose(header[:3, :3], np.eye(3), atol=0.1):
+        if not fixed.is_flat and not np.allclose(header[:3, :3], np.eye(3), atol=0.1):
             # A scan planned on the anatomy shows it upright, whatever its header says.
             matches += try_turn(np.eye(3), [], 1)
     return matches

@@ -8,21 +8,21 @@ import torch
 from torch import Tensor
 
 from adagradreg.core.geometry import Array, Grid
-from adagradreg.numerics.device import as_array, as_tensor, choose_device
+from adagradreg.numerics.device import as_array, as_tensor, on_device
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.numerics.sampler import make_sampler
 from adagradreg.registration.mapping import Mapping, slabs
 
 
-@torch.inference_mode()
+@on_device
 def warp(
+    device: torch.device,
     image: sitk.Image,
     transform: sitk.Transform,
     grid: Grid,
-    device_name: str,
     *,
     labels: bool,
-    background: float = 0,
+    background: Array | float = 0,
     backward: bool = False,
 ) -> sitk.Image:
     """Interpolate linearly, or for labels take the nearest voxel. The pixel type is kept.
@@ -32,19 +32,20 @@ def warp(
     voxels = sitk.GetArrayViewFromImage(image)
     # float32 holds every 16-bit integer exactly, but no wider type.
     wide = labels or not np.can_cast(voxels.dtype, np.float32)
-    like = torch.empty(
-        0, dtype=torch.float64 if wide else torch.float32, device=choose_device(device_name)
-    )
+    like = torch.empty(0, dtype=torch.float64 if wide else torch.float32, device=device)
     mapping = Mapping(transform, like)
     if labels:
         warped = nearest_through(mapping, image, grid, backward)
     else:
         planes = np.moveaxis(_channels(image), 3, 0)
+        # Interpolation needs two voxels along each axis.
+        planes = np.broadcast_to(planes, np.maximum(planes.shape, (1, 2, 2, 2)))
+        fill = like.new_tensor(np.ravel(background).tolist()).view(-1, 1, 1, 1)
         source = as_tensor(planes.astype(np.float64 if wide else np.float32, order="C")).to(like)
         warped = np.empty((*grid.size[::-1], len(planes)), voxels.dtype)
         for cut, slab, field, to_index in _fields(mapping, image, grid, backward):
             values, inside = make_sampler(source, slab.axes_mm(), to_index).sample(field)
-            values = values.masked_fill_(~inside, background).permute(1, 2, 3, 0)
+            values = values.where(inside, fill).permute(1, 2, 3, 0)
             warped[cut] = as_array(values if voxels.dtype.kind == "f" else values.round_())
     is_vector = warped.shape[3] > 1
     return grid.place(sitk.GetImageFromArray(warped if is_vector else warped[..., 0], is_vector))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from adagradreg.core.geometry import Array
-from adagradreg.core.intensities import Intensities
+from adagradreg.core.intensities import Intensities, grey
 from adagradreg.core.parcels import Voxels
 from adagradreg.core.settings import DEFAULTS
 
@@ -17,7 +17,7 @@ def matched(warped: Array, moving: Array, fixed: Array) -> tuple[Array, tuple[fl
         for voxels in (fixed, moving)
     )
     scale = (high - low) / (other_high - other_low or 1)
-    return (warped.astype(np.float32) - other_low) * scale + low, (low, high)
+    return (grey(warped).astype(np.float32) - other_low) * scale + low, (low, high)
 
 
 def checkered(fixed: Voxels, other: Array) -> Array:
@@ -25,4 +25,4 @@ def checkered(fixed: Voxels, other: Array) -> Array:
     side_mm = (spacing_mm * other.shape).max() / _SQUARES_ACROSS
     axes = zip(other.shape, spacing_mm, strict=True)
     z, y, x = np.ix_(*((np.arange(count) * mm // side_mm).astype(np.int8) for count, mm in axes))
-    return np.where((z + y + x) & 1, other, fixed.array.astype(other.dtype))
+    return np.where((z + y + x) & 1, other, grey(fixed.array).astype(other.dtype))

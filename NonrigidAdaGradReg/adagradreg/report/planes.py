@@ -6,8 +6,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from adagradreg.core.geometry import Array, Box, Grid
-from adagradreg.core.intensities import Intensities
+from adagradreg.core.intensities import Intensities, grey
 from adagradreg.core.settings import DEFAULTS
+from adagradreg.files.images import image_on
 
 _PIXELS_ACROSS = 300
 # The sides that point right and up, as radiologists show them.
@@ -39,6 +40,8 @@ class Plane:
 
 
 def planes_through(place_lps: Array, fixed: Grid) -> list[Plane]:
+    if fixed.is_flat:
+        return [_own_plane(fixed)]
     box, planes = Box.around(fixed.corners_lps()), []
     pixel_mm = float(box.extent_mm.max()) / _PIXELS_ACROSS
     for title, (right, up) in _SIDES.items():
@@ -53,10 +56,27 @@ def planes_through(place_lps: Array, fixed: Grid) -> list[Plane]:
     return planes
 
 
+def _own_plane(image: Grid) -> Plane:
+    order = np.argsort(np.array(image.size) == 1, kind="stable")
+    axes, extent_mm = (
+        np.reshape(image.direction, (3, 3))[:, order],
+        np.multiply(image.size, image.spacing)[order],
+    )
+    pixel_mm = float(extent_mm[:2].max()) / (2 * _PIXELS_ACROSS)
+    size = np.maximum(np.round(extent_mm[:2] / pixel_mm), 1)
+    origin = image.corners_lps().mean(axis=0) - axes[:, :2] @ (size - 1) * pixel_mm / 2
+    grid = Grid(
+        (*map(int, size), 1), (pixel_mm,) * 3, tuple(origin.tolist()), tuple(axes.ravel().tolist())
+    )
+    return Plane("", "", "", grid)
+
+
 class Brightness:
     """An image from 0 to 1, in the window that the registration uses by default."""
 
     def __init__(self, image: sitk.Image) -> None:
+        if image.GetNumberOfComponentsPerPixel() > 1:
+            image = image_on(Grid.of(image), grey(sitk.GetArrayViewFromImage(image)))
         intensities = Intensities.of(sitk.GetArrayViewFromImage(image))
         self._image, self._background = image, intensities.background
         self._window = intensities.window(DEFAULTS["window_low"], DEFAULTS["window_high"])

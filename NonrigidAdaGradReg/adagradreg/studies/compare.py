@@ -118,14 +118,15 @@ def compare(
         raise InputError(
             "Give a list of cases, each (fixed, moving) with or without two landmark lists."
         )
+    space = presets.resolve(**next(iter(methods.values()))).landmark_space
     sources = [Sources(*case[2:]) for case in cases]
     for case, extra in zip(cases[1:], sources[1:], strict=True):
         # Read again below, so that only one case is in memory at a time.
-        Inputs.read(case[0], case[1], extra)
+        Inputs.read(case[0], case[1], extra, space)
 
     outcome, total, whole = Comparison([], {}), len(cases) * len(methods), Monitor(progress, cancel)
     for number, (case, extra) in enumerate(zip(cases, sources, strict=True), 1):
-        inputs = Inputs.read(case[0], case[1], extra)
+        inputs = Inputs.read(case[0], case[1], extra, space)
         for method, settings in methods.items():
             resolved, done = presets.resolve(**settings), len(outcome.runs)
             if done == 0:

@@ -1,7 +1,8 @@
-"""The process that Slicer keeps warm. It answers requests on standard input until that closes."""
+"""The process that Slicer or a batch keeps warm. It answers requests until its input closes."""
 
 import os
 import queue
+import signal
 import threading
 import time
 import traceback
@@ -27,9 +28,10 @@ class Worker:
         self._requests: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._cancelled: set[int] = set()
 
-    def serve(self) -> None:
+    def serve(self, warm: bool) -> None:
         threading.Thread(target=self._listen, daemon=True).start()
-        self._warm_up()
+        if warm:
+            self._warm_up()
         while True:
             self._answer(self._requests.get())
 
@@ -43,7 +45,7 @@ class Worker:
                     else:
                         self._requests.put(message)
         finally:
-            # Slicer has gone, and nothing here is worth finishing.
+            # The parent has gone, and nothing here is worth finishing.
             os._exit(0)
 
     def _send(self, message: Message) -> None:
@@ -88,6 +90,8 @@ class Worker:
         return Monitor(report, lambda: request in self._cancelled)
 
 
-def main() -> None:
+def main(warm: bool = True) -> None:
+    # Ctrl-C is for the parent, which then closes the pipe.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     share_cores_politely()
-    Worker().serve()
+    Worker().serve(warm)

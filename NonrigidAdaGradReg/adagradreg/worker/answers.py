@@ -14,6 +14,7 @@ from adagradreg.api.register import register_inputs
 from adagradreg.api.result import Result
 from adagradreg.core import presets
 from adagradreg.core.geometry import Array, Grid
+from adagradreg.core.intensities import grey
 from adagradreg.core.parcels import Layer, Motion, Voxels
 from adagradreg.core.progress import Monitor
 from adagradreg.core.record import Record
@@ -38,7 +39,11 @@ def _voxels(image: sitk.Image) -> Voxels:
 
 
 def _transform(parcel: Motion | Voxels) -> sitk.Transform:
-    return compose(*parcel) if isinstance(parcel, Motion) else as_transform(_image(parcel), "field")
+    return (
+        compose(*parcel)
+        if isinstance(parcel, Motion)
+        else as_transform(_image(parcel), "field", parcel.grid)
+    )
 
 
 def _own_shape(parcel: Motion | Voxels, fixed: Grid) -> sitk.Transform:
@@ -57,18 +62,64 @@ def _structures(layers: list[Layer], role: str) -> list[Structure]:
     ]
 
 
-def _inputs(fixed: Voxels, moving: Voxels, sources: Values) -> Inputs:
+def _unpack(sources: Values) -> None:
     for name, value in sources.items():
         if isinstance(value, list):
             sources[name] = _structures(value, name.replace("_", " "))
         elif isinstance(value, Motion | Voxels):
             sources[name] = _transform(value)
+
+
+def _inputs(fixed: Voxels, moving: Voxels, sources: Values) -> Inputs:
+    _unpack(sources)
     earlier_guides = sources.pop("earlier_guides", None)
-    return Inputs.read(_image(fixed), _image(moving), Sources(**sources)).guided_by(earlier_guides)
+    return Inputs.read(_image(fixed), _image(moving), Sources(**sources), "lps").guided_by(
+        earlier_guides
+    )
 
 
 def _register(monitor: Monitor, settings: Values, warp: bool, **inputs: Any) -> Values:
     result = register_inputs(_inputs(**inputs), presets.resolve(**settings), monitor)
+    return _packed(result, warp)
+
+
+def _sequence(
+    monitor: Monitor,
+    fixed: Voxels,
+    phases: list[Voxels],
+    lists: Values,
+    sources: Values,
+    settings: Values,
+    warp: bool,
+) -> Values:
+    from adagradreg.studies.sequence import sequence
+
+    _unpack(sources)
+    sources.pop("earlier_guides", None)
+    hooks: Values = {"progress": lambda at: monitor.report(at.fraction, at.message)}
+    found = sequence(
+        list(map(_image, phases)), _image(fixed), **lists, **sources, **hooks, **settings
+    )
+    values: Values = {
+        "phases": [_packed(result, warp) for result in found.results],
+        "tres": found.tres(),
+        "verdicts": [result.verdict for result in found.results],
+        "trajectories_lps": found.trajectories_lps,
+        "structures": [structure.name for structure in found.structures],
+    }
+    if found.structures:
+        values["contours"] = [_voxels(found.contour(n)) for n in range(len(phases))]
+        values["itv"] = _voxels(found.itv())
+    return values
+
+
+def _case(_: Monitor, **arguments: Any) -> Values:
+    from adagradreg.studies.batch.one_case import run_case
+
+    return {"outcome": run_case(**arguments)}
+
+
+def _packed(result: Result, warp: bool) -> Values:
     return {
         "motion": decompose(result.transform),
         "record": result.record,
@@ -103,7 +154,7 @@ def _carry(
 def _jacobian(_: Monitor, transform: Motion | Voxels, grid: Grid) -> Values:
     from adagradreg.registration.fields import jacobian_map
 
-    return {"map": _voxels(jacobian_map(_own_shape(transform, grid), grid, "auto"))}
+    return {"map": _voxels(jacobian_map("auto", _own_shape(transform, grid), grid))}
 
 
 def _blend(
@@ -112,7 +163,9 @@ def _blend(
     carrier = Carrier(_own_shape(transform, fixed.grid), fixed.grid, moving.grid, "auto")
     warped = _voxels(carrier.carry(_image(moving), kind="image").thing).array
     matched, window = blends.matched(warped, moving.array, fixed.array)
-    blend = fixed.array - matched if name == "difference" else blends.checkered(fixed, matched)
+    blend = (
+        grey(fixed.array) - matched if name == "difference" else blends.checkered(fixed, matched)
+    )
     return {"map": Voxels(blend, fixed.grid), "window": window}
 
 
@@ -138,7 +191,7 @@ def _export(
         if what == "field":
             write_image(displacement_field(own, fixed), staging)
         else:
-            write_transform(invert(own, fixed, moving, "auto"), staging)
+            write_transform(invert("auto", own, fixed, moving), staging)
     return {}
 
 
@@ -151,6 +204,8 @@ def _phantom(_: Monitor) -> Values:
 
 ANSWERS: dict[str, Callable[..., Values]] = {
     "register": _register,
+    "sequence": _sequence,
+    "case": _case,
     "warp": _warp,
     "check": _check,
     "carry": _carry,

@@ -3,6 +3,8 @@
 After Heinrich et al., Medical Image Analysis 16(7), 2012.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -60,4 +62,4 @@ def describe(volume: Volume) -> Volume:
     patch = separable.smoothing(distances, _PATCH_SIGMA_VOXELS)
     distances = patch(distances).div_(patch(seen).clamp_(min=1e-6))
     channels = distances.div_(distances.mean(dim=0).add_(_VARIANCE_FLOOR)).neg_().exp_()
-    return Volume(channels.sub_(channels.mean(dim=0)), volume.coverage, volume.lattice)
+    return replace(volume, values=channels.sub_(channels.mean(dim=0)))

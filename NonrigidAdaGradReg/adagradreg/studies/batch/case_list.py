@@ -1,0 +1,141 @@
+"""Reading the list of cases, and finding each row's problem before any work starts."""
+
+import difflib
+import os
+import re
+import unicodedata
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from adagradreg.core import presets
+from adagradreg.core.errors import InputError
+from adagradreg.core.names import SIDES, SOURCES
+from adagradreg.core.settings import DEFAULTS, from_text
+from adagradreg.core.text import read_text
+from adagradreg.files.choices import split_choice
+from adagradreg.files.table import Row, split_rows
+
+MAX_CASES = 100_000
+SUMMARY, OVERVIEW, OUTDATED = "summary.csv", "index.html", "_outdated"
+_REQUIRED = ("id", *SIDES)
+_CARRIED = {"carry": "fixed", "carry_to_moving": "moving"}
+_COLUMNS = (*_REQUIRED, *SOURCES, *_CARRIED, "fixed_series", "moving_series", *DEFAULTS)
+# What any of Linux, macOS and Windows would take for a path, or change.
+_UNSAFE_ID = re.compile(
+    r'[\x00-\x1f/\\:*?"<>|]|^\.|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', re.I
+)
+_MOST_ID_BYTES = 120
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    folder: Path | None = None
+    """None if the id cannot be a folder's name."""
+    sources: dict[str, Any] = field(default_factory=dict)
+    """The two images and the optional inputs: a path, or a path and a choice in it."""
+    carried: tuple[tuple[Path, str], ...] = ()
+    settings: dict[str, Any] = field(default_factory=dict)
+    problem: str = ""
+
+
+def read_cases(path: Path, output: Path, settings: dict[str, Any]) -> tuple[list[Case], list[str]]:
+    """Return the cases, and the names of the columns that are the user's own."""
+    text = read_text(path)
+    try:
+        rows = split_rows(text, _REQUIRED, MAX_CASES + 100)
+        first = next((n for n, row in enumerate(rows) if set(_REQUIRED) <= set(_names(row))), None)
+        if first is None:
+            raise InputError("has no header with id, fixed and moving; add those columns.")
+        names = _names(rows[first])
+        _check_header(names)
+        body = [row for row in rows[first + 1 :] if not (row.is_comment and len(row.cells) < 3)]
+        if not body:
+            raise InputError("has no cases; add a row for each below the header.")
+    except InputError as error:
+        raise InputError(f"The list '{path}' {error}") from None
+    cases, taken = [], dict.fromkeys((SUMMARY, OVERVIEW, OUTDATED), 0)
+    for row in body:
+        name, folder = row.cell(names.index("id")), None
+        try:
+            folder = output / _claim(name, row.line, taken)
+            cases.append(Case(name, folder, *_parts(row, names, path.absolute().parent, settings)))
+        except InputError as error:
+            cases.append(Case(name, folder, problem=f"Line {row.line}: {error}"))
+    return cases, [name for name in names if name and name not in _COLUMNS]
+
+
+def _names(row: Row) -> list[str]:
+    return [re.sub(r"[\s-]+", "_", cell.lower()) for cell in row.cells]
+
+
+def _check_header(names: list[str]) -> None:
+    for name in filter(None, names):
+        if names.count(name) > 1 and name in _COLUMNS and name not in _CARRIED:
+            raise InputError(f"has the column '{name}' twice; keep one.")
+        if name not in _COLUMNS and (close := difflib.get_close_matches(name, _COLUMNS, 1, 0.8)):
+            raise InputError(f"has the column '{name}'; spell it '{close[0]}', or less like that.")
+
+
+def _claim(name: str, line: int, taken: dict[str, int]) -> str:
+    if not name or _UNSAFE_ID.search(name) or len(name.encode(errors="replace")) > _MOST_ID_BYTES:
+        raise InputError("The id cannot be a folder's name; use letters, digits, - and _.")
+    # Some file systems tell neither letter cases nor forms of accents apart.
+    other = taken.setdefault(unicodedata.normalize("NFC", name).casefold(), line)
+    if other != line:
+        raise InputError(f"The id is taken{f' by line {other}' if other else ''}; use another.")
+    return name
+
+
+def _parts(
+    row: Row, names: list[str], base: Path, shared: dict[str, Any]
+) -> tuple[dict[str, Any], tuple[tuple[Path, str], ...], dict[str, Any]]:
+    if len(row.cells) > len(names):
+        raise InputError(
+            "The row has more cells than the header; quote a cell that holds a separator."
+        )
+    cells = {name: row.cell(column) for column, name in enumerate(names) if row.cell(column)}
+    for side in SIDES:
+        if side not in cells:
+            raise InputError(f"The {side} image is missing; fill in its column.")
+    sources: dict[str, Any] = {
+        name: _source(base, cells[name], name) for name in (*SIDES, *SOURCES) if name in cells
+    }
+    for side in SIDES:
+        if series := cells.get(f"{side}_series"):
+            sources[side] = sources[side], series
+    for noun in ("landmarks", "guides"):
+        if (f"fixed_{noun}" in sources) != (f"moving_{noun}" in sources):
+            raise InputError(f"Only one image has {noun}; give both lists, or neither.")
+    carried = tuple(
+        (_source(base, part.strip(), name), _CARRIED[name])
+        for column, name in enumerate(names)
+        if name in _CARRIED
+        for part in re.split(r"[|;]", row.cell(column))
+        if part.strip()
+    )
+    if len({(path.name.casefold(), to) for path, to in carried}) < len(carried):
+        raise InputError("Two files to carry have one name; rename one.")
+    settings = shared | {
+        name: _value(name, row, column, base)
+        for column, name in enumerate(names)
+        if name in DEFAULTS and row.cell(column)
+    }
+    presets.resolve(**settings)
+    return sources, carried, settings
+
+
+def _source(base: Path, text: str, name: str) -> Path:
+    # A list that was made on Windows.
+    for path in (base / os.path.expanduser(text), base / text.replace("\\", "/")):
+        if os.path.exists(split_choice(path)[0]):
+            return path
+    raise InputError(f"The {name.replace('_', ' ')} file '{text}' does not exist; check the path.")
+
+
+def _value(name: str, row: Row, column: int, base: Path) -> Any:
+    text = row.cell(column)
+    if name == "preset" and text.lower() not in presets.BUNDLED:
+        return str(_source(base, text, name))
+    return from_text(name, text)
