@@ -44,10 +44,12 @@ def elastix(fixed: sitk.Image, moving: sitk.Image) -> tuple[sitk.Transform, floa
     import itk
 
     def to_itk(image: sitk.Image) -> object:
-        converted = itk.image_from_array(sitk.GetArrayFromImage(image).astype(np.float32))
+        voxels = sitk.GetArrayFromImage(image).astype(np.float32)
+        is_colour = image.GetNumberOfComponentsPerPixel() > 1
+        converted = itk.image_from_array(voxels.mean(axis=-1) if is_colour else voxels)
         converted.SetOrigin(image.GetOrigin())
         converted.SetSpacing(image.GetSpacing())
-        converted.SetDirection(itk.matrix_from_array(np.reshape(image.GetDirection(), (3, 3))))
+        converted.SetDirection(itk.matrix_from_array(np.reshape(image.GetDirection(), [image.GetDimension()] * 2)))
         return converted
 
     parameters = itk.ParameterObject.New()

@@ -19,6 +19,8 @@ from NonrigidAdaGradRegLib.findings import guides_of
 from NonrigidAdaGradRegLib.transforms import between, map_points, moving_space
 from NonrigidAdaGradRegLib.volumes import Placed, problem_with
 
+READING = "NonrigidAdaGradReg.Reading"
+
 
 @dataclass(frozen=True)
 class Assessment:
@@ -92,6 +94,6 @@ def load(path: Any, volume: Any, space: str) -> Any:
     grid, space = placed.grid() if placed else None, Settings(landmark_space=space).landmark_space
     found = as_landmarks(Path(path), "", grid, space)
     node = add_list(Path(path).name.partition(".")[0], found)
-    node.SetDescription(_("Read from {how}.").format(how=found.reading))
+    node.SetAttribute(READING, found.reading)
     node.SetAndObserveTransformNodeID(volume.GetTransformNodeID() if placed else None)
     return node

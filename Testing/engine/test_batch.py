@@ -59,7 +59,8 @@ def test_bad_rows_fail_alone_and_a_second_run_redoes_only_what_changed(phantom, 
     pair = "../fixed.nrrd;../moving.nrrd"
     lines = [
         "Studie März;;",
-        "ID;Fixed;Moving;Stiffness;Fixed landmarks;moving_landmarks;fixed_segmentation;moving_segmentation;carry;Arzt",
+        "ID;Fixed;Moving;Stiffness;Fixed landmarks;moving_landmarks;"
+        "fixed_segmentation;moving_segmentation;carry;Arzt",
         f"=a&b #1;{pair};1,5;../f.txt;../m.txt;../f.nrrd;../m.nrrd;../m.nrrd|../m.txt;x",
         ";;",
         "b;../fixed.nrrd;..\\own.nrrd",

@@ -149,7 +149,8 @@ def rows(values, separator=" "):
         (rows(PLACES * [-1, -1, 1]), "ras"),
         (" ,Area,X,Y,Slice\n1,0,1,2,4\n2,0,39,49,60", "auto"),
         (
-            f"# vtk DataFile Version 3.0\nx\nASCII\nDATASET POLYDATA\nPOINTS 2 float\n{rows(PLACES)}\n",
+            "# vtk DataFile Version 3.0\nx\nASCII\nDATASET POLYDATA\n"
+            f"POINTS 2 float\n{rows(PLACES)}\n",
             "ras",
         ),
     ],

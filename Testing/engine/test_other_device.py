@@ -67,6 +67,8 @@ class RemoteLiterals(TorchFunctionMode):
     def __torch_function__(self, function, types, args=(), kwargs=None):
         if function is torch.tensor and (kwargs or {}).get("device") == DEVICE:
             return Remote(torch.tensor(*args))
+        if function is torch.Tensor.__bool__ and isinstance(args[0], Remote):
+            return bool(args[0].held)
         if function is torch.Tensor.new_tensor and isinstance(args[0], Remote):
             return Remote(torch.tensor(args[1], dtype=args[0].dtype))
         return function(*args, **(kwargs or {}))

@@ -39,7 +39,8 @@ def test_pictures_stay_2d_and_in_colour_through_every_output(pictures, tmp_path)
     for result in (made, adagradreg.load(tmp_path)):
         there = mapped(result.transform, POINTS)
         errors = np.linalg.norm(there - lists["moving_landmarks"], axis=1)
-        assert errors.mean() == pytest.approx(result.tre().after.mean) < 0.15
+        assert errors.mean() == pytest.approx(result.tre().after.mean)
+        assert errors.mean() < 0.15
         assert result.verdict.status == "pass"
         np.testing.assert_allclose(result.apply(POINTS, to="moving"), there, atol=1e-3)
         np.testing.assert_allclose(mapped(result.inverse(), there), POINTS, atol=0.05)
@@ -86,7 +87,7 @@ def test_a_single_slice_moves_in_its_own_plane(phantom, axis):
     points = Grid.of(fixed).points_lps()[sitk.GetArrayViewFromImage(fixed).ravel() > -500]
     errors = mapped(result.transform, points) - points - shift
     assert np.abs(errors[:, axis]).max() < 1e-6
-    assert np.linalg.norm(errors, axis=1).mean() < 1
+    assert np.linalg.norm(errors, axis=1).mean() < fixed.GetSpacing()[0] / 3
     assert Grid.of(result.warped) == Grid.of(fixed)
 
 

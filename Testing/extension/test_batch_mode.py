@@ -32,7 +32,11 @@ def test_the_xml_follows_the_schema():
     # Its patterns have Qt's groups, which XML Schema lacks.
     text = (DATA / "schemas" / "ctkCmdLineModule.xsd").read_bytes().replace(b"(?:", b"(")
     schema = etree.XMLSchema(etree.fromstring(text))
-    assert schema.validate(etree.parse(SCRIPT.with_suffix(".xml"))), schema.error_log
+    document = etree.parse(SCRIPT.with_suffix(".xml"))
+    # The schema lacks these two, which Slicer's parser reads as it does a file.
+    for parameter in document.iter("transform", "table"):
+        parameter.tag = "file"
+    assert schema.validate(document), schema.error_log
 
 
 @pytest.fixture

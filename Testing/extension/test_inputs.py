@@ -50,11 +50,11 @@ def test_two_stains_register_in_colour_with_imagejs_landmarks(logic, ui, finish)
     ]
     for side, volume in zip(("fixed", "moving"), volumes, strict=True):
         chosen.append(logic.loadLandmarks(DATA / "histology" / f"{side}.csv", volume))
-    assert "ImageJ" in chosen[0].GetDescription()
+    assert "ImageJ" in chosen[0].GetAttribute("NonrigidAdaGradReg.Reading")
     nodes.choose(ui, [*volumes, *chosen])
     for button in (ui.registerButton, ui.checkerboardButton, ui.jacobianButton, ui.doubtButton):
         button.click()
         finish()
         assert ui.statusLabel.text == ""
     assert float(ui.statisticsTable.item(1, 0).text()) < 8 * case.fixed.GetSpacing()[0]
-    assert slicer.util.array("Stain warped").shape == (1, *case.fixed.GetSize()[::-1], 3)
+    assert slicer.util.array("Stain* warped").shape == (1, *case.fixed.GetSize()[::-1], 3)

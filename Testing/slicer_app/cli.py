@@ -31,6 +31,8 @@ def load(script):
     values = {"Type": "CommandLineModule", "Location": sys.executable, "Target": str(script)}
     for name, text in values.items():
         _PARSER[f"_ZN17ModuleDescription{len(name) + 3}Set{name}ERKSs"](description, _string(text))
+    if not slicer.mrmlScene.IsNodeClassRegistered("vtkMRMLCommandLineModuleNode"):
+        slicer.mrmlScene.RegisterNodeClass(slicer.vtkMRMLCommandLineModuleNode())
     logic = slicer.vtkSlicerCLIModuleLogic()
     logic.SetMRMLApplicationLogic(slicer.app.applicationLogic())
     logic.SetMRMLScene(slicer.mrmlScene)

@@ -16,6 +16,7 @@ from NonrigidAdaGradRegLib import installation
 from NonrigidAdaGradRegLib.checking import check_steps
 from NonrigidAdaGradRegLib.demo import start_demo
 from NonrigidAdaGradRegLib.job import Job, Steps
+from NonrigidAdaGradRegLib.landmarks import READING
 from NonrigidAdaGradRegLib.logic import RegistrationLogic
 from NonrigidAdaGradRegLib.panel.binding import Binder
 from NonrigidAdaGradRegLib.panel.compare_section import CompareSection
@@ -177,7 +178,7 @@ class Panel:
                 self._complain(str(error))
             else:
                 self._parameters.set_node(Role[f"{side}_LANDMARKS"], node)
-                self._complain(node.GetDescription())
+                self._complain(_("Read from {how}.").format(how=node.GetAttribute(READING)))
 
     def _check(self) -> Steps[Any]:
         transform, settings = (

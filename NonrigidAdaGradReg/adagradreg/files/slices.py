@@ -49,7 +49,7 @@ def assemble(stack: Stack, name: str) -> sitk.Image:
     low_mm = places_mm[0, :2] if is_upright else places_mm[:, :2].min(axis=0)
     offsets = (places_mm[:, :2] - low_mm) / pixel_mm * (not is_upright)
     size = (
-        *(first.GetSize()[:2] + np.ceil(offsets.max(axis=0)).astype(int)).tolist(),
+        *(first.GetSize()[:2] + np.ceil(offsets.max(axis=0) - 0.01).astype(int)).tolist(),
         len(depths_mm),
     )
     check_size(size, name)

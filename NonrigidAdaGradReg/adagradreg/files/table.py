@@ -41,8 +41,9 @@ def split_rows(text: str, header: Collection[str] = (), most: int = MAX_ROWS) ->
 
     A table of text is told by the names in its `header`, and one of numbers by its numbers.
     """
-    lines = text.splitlines()
-    if len(lines) > most:
+    # Slicer keeps the carriage return of a Windows file in a cell, and writes it out again.
+    lines = re.split(r"\r\n?|\n", text.replace("\r,", ",") if "\n" in text else text)
+    if len(lines) - (lines[-1] == "") > most:
         raise InputError(f"is over the limit of {most:,} rows; check that it is the right file.")
     votes = Counter(_separator(line) for line in lines if re.search(r"\d", line) and line[0] != "#")
     # Titles vote too, so a tie goes to what comes last.

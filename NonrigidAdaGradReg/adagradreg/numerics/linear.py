@@ -63,8 +63,8 @@ class LinearModel:
 
     def _use(self, axes_mm: list[Tensor]) -> None:
         self._axes_mm = axes_mm
-        powers = [torch.stack([torch.ones_like(a), a], 1).to(self._terms) for a in axes_mm]
-        self._evaluate = separable.Filter(powers)
+        self.bases = [torch.stack([torch.ones_like(a), a], 1).to(self._terms) for a in axes_mm]
+        self._evaluate = separable.Filter(self.bases)
         self._gather = self._evaluate.transposed()
 
     def on(self, indices: Sequence[Tensor]) -> "LinearModel":
@@ -97,11 +97,17 @@ class LinearModel:
     def at_rest(self) -> Tensor:
         return self._terms.new_zeros(len(self._terms))
 
+    def coefficients(self, parameters: Tensor) -> Tensor:
+        return (parameters @ self._terms).view(3, 2, 2, 2)
+
+    def by_parameters(self, gradient: Tensor) -> Tensor:
+        return self._terms @ gradient.flatten()
+
     def field(self, parameters: Tensor) -> Tensor:
-        return self._evaluate((parameters @ self._terms).view(3, 2, 2, 2))
+        return self._evaluate(self.coefficients(parameters))
 
     def adjoint(self, force: Tensor) -> Tensor:
-        return self._terms @ self._gather(force).flatten()
+        return self.by_parameters(self._gather(force))
 
     def matrix(self, parameters: Tensor) -> Array:
         return motion(self._kind, self._box, as_array(parameters.double()))

@@ -20,6 +20,15 @@ class JacobianNorms:
 
 
 class Model(Protocol):
+    """A field that is separable: coefficients, times one matrix along each axis."""
+
+    bases: list[Tensor]
+
+    def coefficients(self, parameters: Tensor) -> Tensor: ...
+
+    def by_parameters(self, gradient: Tensor) -> Tensor:
+        """Turn a gradient by the coefficients into one by the parameters."""
+
     def field(self, parameters: Tensor) -> Tensor:
         """Return the displacement at each point. The caller may overwrite it."""
 

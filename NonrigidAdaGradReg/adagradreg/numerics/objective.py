@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -9,17 +11,23 @@ from torch import Tensor
 from adagradreg.core.geometry import Array
 from adagradreg.numerics.metrics.base import Metric
 from adagradreg.numerics.model import Model
-from adagradreg.numerics.sampler import make_sampler
+from adagradreg.numerics.sampler import Sampler, make_sampler
+from adagradreg.numerics import kernels
+from adagradreg.numerics.metrics.lcc import LocalCorrelation
 from adagradreg.numerics.volume import Volume, trust
 
+if TYPE_CHECKING:
+    from adagradreg.numerics.kernels.correlation import FusedCorrelation
+
+OVERLAP_EVERY = 5
 Penalty = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 class Objective:
     """Compares fixed(x) with moving(pose(x + field(x))). A call reads nothing back to the host.
 
-    The overlap is found on the first call. With `follow_overlap` it is found on every call,
-    which matters where the points still move by whole voxels.
+    The overlap is found on the first call. With `follow_overlap` it is found again every few
+    calls, which matters where the points still move by whole voxels.
     """
 
     def __init__(
@@ -44,10 +52,30 @@ class Objective:
         self.model, self.metric, self._fixed_weight, self._axes = model, metric, weight, axes
         self.shape = tuple(map(len, axes))
         self.similarity = self.penalty = weight.new_zeros(())
-        self._sampler = make_sampler(self._moving.values, axes, self._to_index)
-        coverage = self._moving.coverage
-        self._coverage = None if coverage is None else make_sampler(coverage, axes, self._to_index)
-        self._overlap_is_due = True
+        self._calls = 0
+        for name in ("_samplers", "_fused"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def _samplers(self) -> list[Sampler]:
+        """Of the moving values, and of their coverage if they have one."""
+        images = self._moving.values, self._moving.coverage
+        return [make_sampler(v, self._axes, self._to_index) for v in images if v is not None]
+
+    @cached_property
+    def _fused(self) -> "FusedCorrelation | None":
+        metric = self.metric
+        if not (isinstance(metric, LocalCorrelation) and kernels.can_handle(metric.fixed)):
+            return None
+
+        from adagradreg.numerics.kernels.correlation import FusedCorrelation
+
+        geometry = self._axes, self._to_index, self.held_field
+        return FusedCorrelation(self.model.bases, metric.matrices, metric.fixed, self._moving, *geometry)
+
+    def _is_overlap_due(self) -> bool:
+        self._calls += 1
+        return self._calls == 1 or (self._follow_overlap and self._calls % OVERLAP_EVERY == 1)
 
     def on(self, indices: Sequence[Tensor]) -> "Objective":
         """Return this objective on only the voxels at these indices of each axis."""
@@ -69,22 +97,41 @@ class Objective:
         field = self.model.field(parameters)
         if self.held_field is not None:
             field += self.held_field
-        warped, inside = self._sampler.sample(field)
-        if self._overlap_is_due:
+        warped, inside = self._samplers[0].sample(field)
+        if self._is_overlap_due():
             weight = self._fixed_weight * inside
-            if self._coverage is not None:
-                weight *= trust(self._coverage.sample(field)[0])
+            for coverage in self._samplers[1:]:
+                weight *= trust(coverage.sample(field)[0])
             self.metric.set_weight(weight)
-            self._overlap_is_due = self._follow_overlap
         return warped
+
+    def correlation(self, parameters: Tensor) -> tuple[LocalCorrelation, Tensor]:
+        """Return the metric, which must be local correlation, and its window sums."""
+        assert isinstance(self.metric, LocalCorrelation)
+        if self._fused is None:
+            return self.metric, self.metric.sums(self.warp(parameters))
+        coefficients = self.model.coefficients(parameters)
+        if self._is_overlap_due():
+            self.metric.set_sums(*self._fused.weigh(coefficients, self._fixed_weight))
+        return self.metric, self._fused.sums(coefficients)
+
+    def mismatch(self, parameters: Tensor) -> Tensor:
+        """Return the metric's loss alone."""
+        if self._fused is None:
+            return self.metric(self.warp(parameters))[0]
+        metric, sums = self.correlation(parameters)
+        return metric.terms(sums)[0]
 
     def __call__(self, parameters: Tensor) -> tuple[Tensor, Tensor]:
         """Return the loss and its gradient, both per voxel of the overlap."""
-        self.similarity, d_warped = self.metric(self.warp(parameters))
-        force = self._sampler.pull_back(d_warped)
-        if self._is_flat:
-            force[0] = 0  # It is rounding noise, which AdaGrad would scale up.
-        gradient = self.model.adjoint(force)
+        if self._fused is None:
+            self.similarity, d_warped = self.metric(self.warp(parameters))
+            force = self._samplers[0].pull_back(d_warped)
+            gradient = self.model.adjoint(self._in_plane(force))
+        else:
+            metric, sums = self.correlation(parameters)
+            self.similarity, terms = metric.terms(sums)
+            gradient = self.model.by_parameters(self._in_plane(self._fused.gradient(terms)))
         self.penalty = torch.zeros_like(self.similarity)
         # Penalties are per voxel of the whole level: the balance does not depend on the overlap.
         for penalty in self._penalties:
@@ -92,3 +139,8 @@ class Objective:
             self.penalty = self.penalty + value / self.metric.overlap
             gradient.addcdiv_(d_parameters, self.metric.overlap)
         return self.similarity + self.penalty, gradient
+
+    def _in_plane(self, vectors: Tensor) -> Tensor:
+        if self._is_flat:
+            vectors[0] = 0  # It is rounding noise, which AdaGrad would scale up.
+        return vectors

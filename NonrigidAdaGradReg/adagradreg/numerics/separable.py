@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from adagradreg.numerics import kernels
+from adagradreg.numerics.device import new_buffer
 
 # Below this, a dense product is over before a kernel has started.
 _BANDED_VOXELS = 30_000
@@ -19,7 +20,7 @@ class Filter:
         self._matrices = z, y, _ = matrices
         self._banded = None
         voxels = math.prod(max(matrix.shape) for matrix in matrices if matrix is not None)
-        if z is not None and y is not None and voxels > _BANDED_VOXELS and kernels.can_handle(z):
+        if y is not None and voxels > _BANDED_VOXELS and kernels.can_handle(y):
             from adagradreg.numerics.kernels.banded import BandedPair
 
             self._banded = BandedPair(z, y)
@@ -30,7 +31,7 @@ class Filter:
     def __call__(self, volume: Tensor, out: Tensor | None = None) -> Tensor:
         z, y, x = self._matrices
         steps = [(dim, m) for dim, m in [(3, x), (2, y), (1, z)] if m is not None]
-        if self._banded is not None:
+        if self._banded is not None and z is not None:
             steps = steps[:-1]
         # Dense, the fastest axis is the cheapest, so it gets the larger end of the job.
         # Beside the banded kernel it is the dearest, and gets the smaller.
@@ -46,9 +47,9 @@ class Filter:
         old, shape[dim] = shape[dim], len(matrix)
         banded = self._banded if dim == 2 else None
         if banded is not None:
-            shape[1] = banded.planes
+            shape[1] = banded.planes or shape[1]
         if out is None:
-            out = volume.new_empty(shape)
+            out = new_buffer(volume, *shape)
         if banded is not None:
             banded.apply(volume, out)
         elif dim == 3:

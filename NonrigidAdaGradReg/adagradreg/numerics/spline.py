@@ -11,6 +11,7 @@ from torch import Tensor
 from adagradreg.core.geometry import Array, Box
 from adagradreg.core.transforms import ZERO_RINGS
 from adagradreg.numerics import separable
+from adagradreg.numerics.device import new_buffer
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.numerics.model import JacobianNorms
 
@@ -75,10 +76,16 @@ class SplineModel:
         self._use([basis(at, count) for at, count in pairs], like)
 
     def _use(self, bases: list[Tensor], like: Tensor) -> None:
-        self._bases = bases
+        self.bases = bases
         self._evaluate = separable.Filter([matrix.to(like) for matrix in bases])
         self._gather = self._evaluate.transposed()
-        self._field = like.new_empty(3, *map(len, bases))
+        self._field = new_buffer(like, 3, *map(len, bases))
+
+    def coefficients(self, parameters: Tensor) -> Tensor:
+        return parameters
+
+    def by_parameters(self, gradient: Tensor) -> Tensor:
+        return gradient
 
     def field(self, parameters: Tensor) -> Tensor:
         return self._evaluate(parameters, out=self._field)
@@ -88,13 +95,13 @@ class SplineModel:
 
     def on(self, indices: Sequence[Tensor]) -> "SplineModel":
         sampled = copy.copy(self)
-        sampled._use([b[index] for b, index in zip(self._bases, indices, strict=True)], self._field)
+        sampled._use([b[index] for b, index in zip(self.bases, indices, strict=True)], self._field)
         return sampled
 
     def norms(self) -> JacobianNorms:
         """C is a Kronecker product of one small matrix per axis, so each norm is a product too."""
         trace, norm, own, through = 1.0, 1.0, 1.0, 1.0
-        for rows in self._bases:
+        for rows in self.bases:
             c = rows.T @ rows / len(rows)
             trace, norm = trace * float(c.trace()), norm * float(c.norm())
             own *= float(rows.square().sum(dim=1).max())

@@ -9,11 +9,13 @@ from torch import Tensor
 
 from adagradreg.core.geometry import Array, Box
 from adagradreg.numerics import separable
+from adagradreg.numerics.device import new_buffer
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.numerics.sampler import make_sampler
 
 # Invalid voxels keep a trace of weight, so that a weighted mean is defined everywhere.
 MIN_COVERAGE = 1e-3
+TRUST_SLOPE, TRUST_OFFSET = 2.5, 1.5
 _SIGMA_VOXELS = 0.5
 
 
@@ -63,7 +65,7 @@ class Volume:
             return Volume(smooth(self.values), None, lattice, self.is_flat)
         coverage = smooth(self.coverage)
         return Volume(
-            smooth(self.values * self.coverage).div_(coverage), coverage, lattice, self.is_flat
+            smooth(torch.mul(self.values, self.coverage, out=new_buffer(self.values, *self.values.shape))).div_(coverage), coverage, lattice, self.is_flat
         )
 
     def resampled(self, lattice: Lattice, to_own_frame: Array) -> "Volume":
@@ -79,7 +81,7 @@ class Volume:
 
 def trust(coverage: Tensor) -> Tensor:
     """Turn coverage into a weight that is zero wherever a voxel is mostly padding."""
-    return (coverage * 2.5).sub_(1.5).clamp_(0, 1)
+    return (coverage * TRUST_SLOPE).sub_(TRUST_OFFSET).clamp_(0, 1)
 
 
 def shrinking(

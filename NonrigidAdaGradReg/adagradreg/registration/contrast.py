@@ -29,5 +29,5 @@ def choose_metric(
 
 def _sign_agreement(stages: Stages, alignment: Alignment, level: Level) -> float:
     objective, _, coefficients = stages.spline_objective(alignment, level, "lcc")
-    assert isinstance(objective.metric, LocalCorrelation)
-    return float(objective.metric.sign_agreement(objective.warp(coefficients)))
+    metric, sums = objective.correlation(coefficients)
+    return float(metric.sign_agreement(sums))

@@ -40,4 +40,4 @@ class Padding:
             line[tuple(slice(None) if a == axis else cut for a, cut in enumerate(index))]
             for axis, line in enumerate(self.lines)
         )
-        return np.asarray(~z & ~y & ~x)
+        return np.asarray(~(z | y | x))

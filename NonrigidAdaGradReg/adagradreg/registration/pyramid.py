@@ -7,6 +7,7 @@ class Pyramid:
     def __init__(self, finest: Volume, base_mm: float) -> None:
         self.finest, self.base_mm = finest, base_mm
         self._levels = {base_mm: finest}
+        self._dense: dict[float, Volume] = {}
 
     def at(self, voxel_mm: float) -> Volume:
         if voxel_mm not in self._levels:
@@ -16,7 +17,9 @@ class Pyramid:
     def dense_at(self, voxel_mm: float) -> Volume:
         """Return a level to interpolate in. On a sparse one, that would blur it half way between
         voxels, and so draw the result to the voxel grid."""
-        return self._source(voxel_mm).shrunk(voxel_mm, density=2)
+        if voxel_mm not in self._dense:
+            self._dense[voxel_mm] = self._source(voxel_mm).shrunk(voxel_mm, density=2)
+        return self._dense[voxel_mm]
 
     def _source(self, voxel_mm: float) -> Volume:
         # A source near the target's size would add the blur of a second interpolation.

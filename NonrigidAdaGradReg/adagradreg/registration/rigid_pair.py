@@ -55,5 +55,5 @@ def without_noise(stages: Stages, alignment: Alignment, level: Level) -> Alignme
 
 def _correlations(stages: Stages, alignment: Alignment, level: Level) -> tuple[Tensor, Tensor]:
     objective, model = stages.linear_objective(alignment, "rigid", level, "lcc")
-    assert isinstance(objective.metric, LocalCorrelation)
-    return objective.metric.windows(objective.warp(model.at_rest()))
+    metric, sums = objective.correlation(model.at_rest())
+    return metric.windows(sums)

@@ -17,7 +17,7 @@ from adagradreg.core.settings import Settings
 from adagradreg.core.structures import Structure
 from adagradreg.files.structures import painted
 from adagradreg.numerics import separable
-from adagradreg.numerics.device import as_array, as_tensor
+from adagradreg.numerics.device import as_array, as_tensor, new_buffer
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.numerics.volume import MIN_COVERAGE, Volume, shrinking
 from adagradreg.registration.padding import Padding
@@ -69,12 +69,13 @@ class Scan:
             pose[0], pose[1:3, 0] = [np.sign(pose[0, 0]), 0, 0, 0], 0
         return np.asarray(pose)
 
-    def _normalised(self, voxels: Array) -> Tensor:
+    def _normalised(self, voxels: Array, device: torch.device | None = None) -> Tensor:
         low, high = self._window
         if voxels.dtype.itemsize > 4:
             # Small differences on a large offset would be lost in float32.
             voxels, low, high = voxels - low, 0, high - low
-        values = as_tensor(voxels.astype(np.float32, order="C")).sub_(low).div_(high - low)
+        values = as_tensor(voxels.astype(np.float32, order="C")).to(device)
+        values.sub_(low).mul_(1 / (high - low))
         return (
             values.nan_to_num_(0).clamp_(0, 1) if voxels.dtype.kind == "f" else values.clamp_(0, 1)
         )
@@ -133,17 +134,21 @@ class Scan:
         """Slabs keep a large scan out of float32."""
         source = self.lattice.part(cut)
         lattice, (across, *within) = shrinking(source, voxel_mm, torch.empty(0, device=device))
-        slabs, body_z = [], cut[0]
-        thickness = max(1, _SLAB_VOXELS // (source.shape[1] * source.shape[2]))
+        channels, body_z, like = 1 + (self._padding is not None), cut[0], torch.empty(0, device=device)
+        thickness = max(2, _SLAB_VOXELS // (source.shape[1] * source.shape[2]))
+        in_plane = separable.Filter([None, *within])
+        stack = new_buffer(like, channels, source.shape[0], *lattice.shape[1:])
         for start in range(body_z.start, body_z.stop, thickness):
             monitor.check()
             index = (slice(start, min(start + thickness, body_z.stop)), *cut[1:])
-            slab = self._normalised(self._voxels[index])[None].to(device)
+            slabs = [self._normalised(self._voxels[index], device)]
             if self._padding is not None:
-                coverage = as_tensor(self._padding.covered(index)).to(slab).clamp_(min=MIN_COVERAGE)
-                slab = torch.stack([slab[0].mul_(coverage), coverage])
-            slabs.append(separable.apply(slab, [None, *within]))
-        stack = separable.apply(torch.cat(slabs, dim=1), [across, None, None])
+                covered = as_tensor(self._padding.covered(index).view(np.uint8)).to(device)
+                slabs.append(covered.float().clamp_(min=MIN_COVERAGE))
+                slabs[0] *= slabs[1]
+            for slab, whole in zip(slabs, stack[:, start - body_z.start :], strict=True):
+                whole[: len(slab)] = in_plane(slab[None])[0]
+        stack = separable.apply(stack, [across, None, None])
         if self._padding is None:
             return Volume(stack, None, lattice, self.is_flat)
         return Volume(stack[:1].div_(stack[1:]), stack[1:], lattice, self.is_flat)

@@ -74,7 +74,7 @@ class Stages:
 
     def loss_at(self, alignment: Alignment, level: Level, metric: str) -> float:
         objective, model = self.linear_objective(alignment, "rigid", level, metric)
-        return float(objective.metric(objective.warp(model.at_rest()))[0])
+        return float(objective.mismatch(model.at_rest()))
 
     def linear_objective(
         self, start: Alignment, kind: str, level: Level, metric: str

@@ -1,4 +1,4 @@
-"""numba versions of the two operations that dominate on a CPU. Tests hold them equal to torch's."""
+"""numba versions of the operations that dominate on a CPU. Tests hold them equal to torch's."""
 
 import functools
 import importlib

@@ -9,15 +9,15 @@ from adagradreg.numerics.kernels.launch import helper, kernel, prange
 
 
 class BandedPair:
-    def __init__(self, along_z: Tensor, along_y: Tensor) -> None:
-        self.planes = len(along_z)
-        self._bands = (*_band(along_z), *_band(along_y))
+    def __init__(self, along_z: Tensor | None, along_y: Tensor) -> None:
+        self.planes = 0 if along_z is None else len(along_z)
+        self._bands = (*band(along_y[:0] if along_z is None else along_z), *band(along_y))
 
     def apply(self, volume: Tensor, out: Tensor) -> None:
         _filter(as_array(volume.contiguous()), *self._bands, as_array(out))
 
 
-def _band(matrix: Tensor) -> tuple[Array, Array]:
+def band(matrix: Tensor) -> tuple[Array, Array]:
     """Return the matrix, and the range of columns that each row uses."""
     weights = as_array(matrix.contiguous())
     used = weights != 0
@@ -47,14 +47,16 @@ def _filter_plane(
     rows = np.empty(volume.shape[2:], np.float32)
     flat = rows.reshape(1, -1)
     for c in range(len(volume)):
-        _mix(planes[c], weights_z, ranges_z, k, k + 1, flat)
-        _mix(rows, weights_y, ranges_y, 0, len(weights_y), out[c, k])
+        if len(weights_z):
+            mix(planes[c], (weights_z, ranges_z), k, k + 1, flat)
+        source = rows if len(weights_z) else volume[c, k]
+        mix(source, (weights_y, ranges_y), 0, len(weights_y), out[c, k])
 
 
 @helper
-def _mix(rows: Array, weights: Array, ranges: Array, first: int, stop: int, out: Array) -> None:
+def mix(rows: Array, matrix: tuple[Array, Array], first: int, stop: int, out: Array) -> None:
     """Set `out` to `weights[first:stop] @ rows`, four taps to a pass."""
-    count, zero = rows.shape[1], np.float32(0)
+    (weights, ranges), count, zero = matrix, rows.shape[1], np.float32(0)
     for j in range(first, stop):
         low, last, target = ranges[j, 0], ranges[j, 1] - 1, j - first
         if last < low:
