@@ -113,14 +113,18 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/numerics/device.py
   adagradreg/numerics/kernels/__init__.py
   adagradreg/numerics/kernels/banded.py
+  adagradreg/numerics/kernels/correlation.py
+  adagradreg/numerics/kernels/halving.py
   adagradreg/numerics/kernels/launch.py
   adagradreg/numerics/kernels/sampler.py
   adagradreg/numerics/kernels/scattered.py
+  adagradreg/numerics/kernels/trilinear.py
   adagradreg/numerics/lattice.py
   adagradreg/numerics/linear.py
   adagradreg/numerics/metrics/__init__.py
   adagradreg/numerics/metrics/base.py
   adagradreg/numerics/metrics/lcc.py
+  adagradreg/numerics/metrics/lcc_nmi.py
   adagradreg/numerics/metrics/mi.py
   adagradreg/numerics/metrics/mind.py
   adagradreg/numerics/metrics/msd.py

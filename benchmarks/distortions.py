@@ -8,6 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
+import spoiling
 from adagradreg.core.geometry import Array, Grid
 from adagradreg.core.transforms import map_points
 from cases import LandmarkCase, centre_of, displaced
@@ -188,3 +189,17 @@ def rise_mm(
         MOUSE_SCALE if name == "mouse" else 1
     )
     return float((errors - clean.errors(clean_transform))[seen_by_both(case)].mean())
+
+
+def with_large_motion(
+    case: LandmarkCase, direction: tuple[float, ...] = (0, 0.3, 1)
+) -> LandmarkCase:
+    """Add a smooth swell of 40 mm to the moving image, at the lowest tenth of the landmarks."""
+    low = case.moving_lps[case.moving_lps[:, 2] <= np.percentile(case.moving_lps[:, 2], 10)]
+    shift = 40 * np.array(direction) / np.linalg.norm(direction)
+    swell = spoiling.bumped(sitk.Transform(), low.mean(axis=0), shift, sigma_mm=80)
+    points = case.moving_lps
+    for _ in range(50):
+        points = points + case.moving_lps - map_points(swell, points)
+    moving = sitk.Resample(case.moving, swell, sitk.sitkBSpline, defaultPixelValue=-1000)
+    return replace(case, moving=moving, moving_lps=points)

@@ -49,7 +49,9 @@ def elastix(fixed: sitk.Image, moving: sitk.Image) -> tuple[sitk.Transform, floa
         converted = itk.image_from_array(voxels.mean(axis=-1) if is_colour else voxels)
         converted.SetOrigin(image.GetOrigin())
         converted.SetSpacing(image.GetSpacing())
-        converted.SetDirection(itk.matrix_from_array(np.reshape(image.GetDirection(), [image.GetDimension()] * 2)))
+        converted.SetDirection(
+            itk.matrix_from_array(np.reshape(image.GetDirection(), [image.GetDimension()] * 2))
+        )
         return converted
 
     parameters = itk.ParameterObject.New()

@@ -70,6 +70,8 @@ def reference_loss(name, fixed, warped, weight):
         return (weight * (warped - fixed) ** 2).sum() / weight.sum()
     if name in ("mi", "nmi"):
         return parzen_loss(name, fixed, warped, weight)
+    if name == "lcc_nmi":
+        return sum(reference_loss(part, fixed, warped, weight) for part in ("lcc", "nmi"))
     if name == "ncc":
         windows, floor = [torch.ones(1, n).double() for n in POINTS.shape], 1e-8
     else:
@@ -191,6 +193,37 @@ def test_banded_filter_equals_the_dense_product(seed, shape, step, sigma):
     torch.testing.assert_close(
         expected[:, -1], torch.einsum("czyx,z,jy,ix->cji", volume, matrices[0][-1], *matrices[1:])
     )
+
+
+@given(
+    seeds,
+    st.tuples(*[st.integers(2, 37)] * 3),
+    st.sampled_from(["lcc", "lcc2"]),
+    st.sampled_from(["spline", "affine"]),
+    st.booleans(),
+)
+def test_the_fused_iteration_equals_torchs(seed, shape, metric, kind, is_complicated):
+    points, found = Lattice(np.zeros(3), np.full(3, 2.0), shape), []
+    knots = spline.knots_over(points.box, np.full(3, 7.0))
+    for like in (torch.empty(0), torch.empty(0, dtype=torch.float64)):
+        fixed, moving, coverage = (noise(seed + n, 1, *shape).to(like) for n in range(3))
+        coverage = 0.5 + coverage / 2 if is_complicated else None
+        is_spline = kind == "spline"
+        model = (
+            spline.SplineModel(knots, points, like)
+            if is_spline
+            else LinearModel(kind, points, like)
+        )
+        volumes = Volume(fixed, coverage, points), Volume(moving, coverage, points)
+        objective = Objective(model, catalog.METRICS[metric].load(), *volumes, POSE)
+        if is_complicated:
+            objective.held_field = noise(seed + 4, 3, *shape).to(like)
+        found.append(
+            objective(noise(seed + 3, *((3, *knots.shape) if is_spline else (12,))).to(like))
+        )
+    (loss, gradient), (expected_loss, expected) = found
+    assert float(loss) == pytest.approx(float(expected_loss), abs=1e-4)
+    assert (gradient - expected).norm() <= 0.02 * expected.norm()
 
 
 def test_refitting_on_finer_knots_keeps_the_field():

@@ -8,7 +8,7 @@ from adagradreg.cli.arguments import parse
 from adagradreg.core.errors import AdaGradRegError, InputError
 from adagradreg.core.names import EXIT_BAD_INPUT, EXIT_FAILED
 from adagradreg.core.requirements import missing_packages
-from adagradreg.core.threads import share_cores_politely
+from adagradreg.core.threads import collect_garbage_rarely, share_cores_politely
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,6 +29,7 @@ def _run(argv: Sequence[str] | None) -> int:
 def guarded(command: Callable[[], int]) -> int:
     """Turn what can go wrong into one sentence and an exit status."""
     share_cores_politely()
+    collect_garbage_rarely()
     # As after Ctrl-C, so that no half-written file stays.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -23,6 +23,7 @@ METRICS = {
     ),
     "mi": Entry("mutual information", "metrics.mi:MutualInformation"),
     "nmi": Entry("normalised mutual information", "metrics.mi:NormalisedMutualInformation"),
+    "lcc_nmi": Entry("lcc plus nmi, for two people", "metrics.lcc_nmi:CorrelationAndInformation"),
     "mind": Entry("self-similarity descriptors, for two contrasts", "metrics.mind:Mind"),
 }
 

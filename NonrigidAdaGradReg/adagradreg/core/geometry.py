@@ -159,6 +159,13 @@ def transformed(matrix: Array, points: Array) -> Array:
     return np.asarray(points @ matrix[:3, :3].T + matrix[:3, 3])
 
 
+def rotation(vector: Array) -> Array:
+    """Rodrigues' formula. scipy's takes a quarter of a second to import."""
+    angle = float(np.linalg.norm(vector))
+    cross = np.cross(np.eye(3), vector / angle)
+    return np.asarray(np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * cross @ cross)
+
+
 def nearest_rotation(linear: Array) -> Array:
     """Of one 3 x 3 matrix or a stack."""
     left, _, right = np.linalg.svd(linear)

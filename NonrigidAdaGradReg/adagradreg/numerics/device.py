@@ -14,6 +14,7 @@ from adagradreg.core.geometry import Array
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_HAS_BRIDGE = torch.__version__ >= "2.3"
 
 
 def choose_device(name: str) -> torch.device:
@@ -71,6 +72,8 @@ def as_tensor(array: Array) -> Tensor:
 
 def as_array(tensor: Tensor) -> Array:
     """Return a writable array that shares a CPU tensor's memory."""
+    if _HAS_BRIDGE:
+        return tensor.cpu().numpy()
     return np.asarray(_Shared(tensor.cpu()))
 
 

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from adagradreg.core.geometry import Array
+from adagradreg.numerics import kernels
 from adagradreg.numerics.metrics.base import Metric
+from adagradreg.numerics.metrics.lcc import LocalCorrelation
 from adagradreg.numerics.model import Model
 from adagradreg.numerics.sampler import Sampler, make_sampler
-from adagradreg.numerics import kernels
-from adagradreg.numerics.metrics.lcc import LocalCorrelation
 from adagradreg.numerics.volume import Volume, trust
 
 if TYPE_CHECKING:
@@ -71,7 +71,9 @@ class Objective:
         from adagradreg.numerics.kernels.correlation import FusedCorrelation
 
         geometry = self._axes, self._to_index, self.held_field
-        return FusedCorrelation(self.model.bases, metric.matrices, metric.fixed, self._moving, *geometry)
+        return FusedCorrelation(
+            self.model.bases, metric.matrices, metric.fixed, self._moving, *geometry
+        )
 
     def _is_overlap_due(self) -> bool:
         self._calls += 1

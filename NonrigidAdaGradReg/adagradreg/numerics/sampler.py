@@ -65,9 +65,11 @@ class TorchSampler:
         return torch.stack([self.pull_back(p.expand(-1, *self._inside.shape[1:])) for p in picks])
 
 
-def make_sampler(image: Tensor, axes: Sequence[Tensor], to_index: Array) -> Sampler:
+def make_sampler(
+    image: Tensor, axes: Sequence[Tensor], to_index: Array, with_slopes: bool = True
+) -> Sampler:
     if kernels.can_handle(image):
         from adagradreg.numerics.kernels.sampler import NumbaSampler
 
-        return NumbaSampler(image, axes, to_index)
+        return NumbaSampler(image, axes, to_index, with_slopes)
     return TorchSampler(image, axes, to_index)

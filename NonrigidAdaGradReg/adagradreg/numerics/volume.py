@@ -65,14 +65,23 @@ class Volume:
             return Volume(smooth(self.values), None, lattice, self.is_flat)
         coverage = smooth(self.coverage)
         return Volume(
-            smooth(torch.mul(self.values, self.coverage, out=new_buffer(self.values, *self.values.shape))).div_(coverage), coverage, lattice, self.is_flat
+            smooth(
+                torch.mul(
+                    self.values, self.coverage, out=new_buffer(self.values, *self.values.shape)
+                )
+            ).div_(coverage),
+            coverage,
+            lattice,
+            self.is_flat,
         )
 
     def resampled(self, lattice: Lattice, to_own_frame: Array) -> "Volume":
         """Return the values on a lattice of another frame."""
         to_index = self.lattice.mm_to_index @ to_own_frame
         coverage = torch.ones_like(self.values[:1]) if self.coverage is None else self.coverage
-        sampler = make_sampler(torch.cat([self.values, coverage]), lattice.axes_mm(), to_index)
+        sampler = make_sampler(
+            torch.cat([self.values, coverage]), lattice.axes_mm(), to_index, with_slopes=False
+        )
         sampled, inside = sampler.sample(self.values.new_zeros(3, *lattice.shape))
         return Volume(
             sampled[:-1], (sampled[-1:] * inside).clamp_(min=MIN_COVERAGE), lattice, self.is_flat

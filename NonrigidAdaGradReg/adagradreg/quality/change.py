@@ -74,10 +74,10 @@ def find_change(pair: Tensor, weight: Tensor, log_jacobian: Tensor, blocks: torc
     clutter = _LEAST_CONTRAST + _OVER_TEXTURE * squeezed.spread(fixed)
     erased = torch.minimum(squeezed.strength / _LEAST_LOG_SQUEEZE, distinct / clutter)
 
-    z, y, x = (
-        i // BLOCK_VOXELS
-        for i in torch.unravel_index(torch.cat([spots.flat, squeezed.flat]), fixed.shape)
-    )
+    flat, (_, height, width) = torch.cat([spots.flat, squeezed.flat]), fixed.shape
+    # Not torch.unravel_index, which takes half a second to import sympy.
+    index = flat // (height * width), flat // width % height, flat % width
+    z, y, x = (along // BLOCK_VOXELS for along in index)
     found: Tensor = fixed.new_zeros(blocks.numel())
     found.scatter_reduce_(
         0, (z * blocks[1] + y) * blocks[2] + x, torch.cat([differing, erased]), "amax"

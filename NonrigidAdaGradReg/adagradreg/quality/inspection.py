@@ -93,11 +93,13 @@ def inspect(device: torch.device, sketch: Sketch, transform: sitk.Transform) -> 
     mapping = Mapping(transform, sketch.fixed.values)
     pose = np.linalg.inv(sketch.moving_to_lps) @ mapping.linear_lps @ sketch.fixed_to_lps
     to_index, field = moving.lattice.mm_to_index @ pose, mapping.field(lattice, sketch.fixed_to_lps)
-    sampler = make_sampler(moving.values, lattice.axes_mm(), to_index)
+    sampler = make_sampler(moving.values, lattice.axes_mm(), to_index, False)
     warped, inside = sampler.sample(field)
     pair, weight = torch.cat([sketch.fixed.values, warped]), sketch.fixed.weight() * inside
     if moving.coverage is not None:
-        weight *= trust(make_sampler(moving.coverage, lattice.axes_mm(), to_index).sample(field)[0])
+        weight *= trust(
+            make_sampler(moving.coverage, lattice.axes_mm(), to_index, False).sample(field)[0]
+        )
 
     matches = doubt.match_blocks(pair, weight)
     determinants = mapping.determinant_map(lattice, sketch.fixed_to_lps)[None]

@@ -14,7 +14,7 @@ from adagradreg.numerics.deformation import Deformation, determinant, sources_of
 from adagradreg.numerics.device import as_array, as_tensor
 from adagradreg.numerics.lattice import Lattice
 
-_SLAB_VOXELS = 1_000_000
+_SLAB_VOXELS = 2_000_000
 # In knot spacings.
 _VOXEL_TOLERANCE, _POINT_TOLERANCE = 5e-3, 1e-4
 
@@ -137,12 +137,16 @@ class Mapping:
         if np.count_nonzero(np.abs(turn) > 1e-6) > 3:
             return None
         to_index = (self.deformation.knots.mm_to_index @ to_frame)[order]
-        coefficients = _turned(np.linalg.inv(turn), self._coefficients)
         positions = [
             axis_mm * float(to_index[axis, axis]) + float(to_index[axis, 3])
             for axis, axis_mm in enumerate(points.axes_mm())
         ]
-        return coefficients.permute(0, *(order + 1)).contiguous(), positions, to_index.diagonal()
+        # A slab needs only the knots around it.
+        whole = self._coefficients.permute(0, *(order + 1))
+        first = min(max(int(positions[0].min()) - 2, 0), whole.shape[1] - 1)
+        near = whole[:, first : max(int(positions[0].max()) + 3, first + 1)]
+        positions[0] = positions[0] - first
+        return _turned(np.linalg.inv(turn), near).contiguous(), positions, to_index.diagonal()
 
 
 def _turned(matrix: Array, vectors: Tensor) -> Tensor:

@@ -19,12 +19,12 @@ from adagradreg.core.settings import Settings
 from adagradreg.numerics.device import as_tensor, describe_device, with_fallback
 from adagradreg.registration import pinning
 from adagradreg.registration.adoption import adopted
-from adagradreg.registration.contrast import choose_metric
+from adagradreg.registration.contrast import choose_metric, with_information
 from adagradreg.registration.extension import extended
 from adagradreg.registration.header import beats_header
 from adagradreg.registration.pair import Pair
 from adagradreg.registration.rigid_pair import without_noise
-from adagradreg.registration.schedule import Level, Schedule, customised
+from adagradreg.registration.schedule import Level, Schedule, base_voxel_mm, customised
 from adagradreg.registration.stages import Alignment, Stages
 from adagradreg.registration.start import Start, find_start
 from adagradreg.registration.unfolding import unfolded
@@ -101,10 +101,10 @@ class _Run:
             self.finest = Schedule(pair.base_mm, side_mm, settings.quality).spline_levels()[-1]
             self.pins = pinning.pins_of(self.guidance, pair.fixed, pair.moving, self.finest.knot_mm)
 
-        alignment, choice = self._follow(neighbour) if neighbour else self._search()
+        alignment, self.choice = self._follow(neighbour) if neighbour else self._search()
         if self.deformable:
             with self._step("spline", 0.25, "Deformable stage"):
-                alignment = self._spline_stage(alignment, choice)
+                alignment = self._spline_stage(alignment)
 
         with self._step("finish", 0.95, "Building the transform"):
             transform = self._finished(alignment)
@@ -112,7 +112,7 @@ class _Run:
         self.monitor.report(1, "Done")
         record = Record(
             settings=settings,
-            metric=choice,
+            metric=self.choice,
             linear=LinearMotion.of(pair.linear_lps(alignment.pose), pair.fixed.grid),
             fixed_grid=pair.fixed.grid,
             moving_grid=pair.moving.grid,
@@ -149,7 +149,8 @@ class _Run:
             alignment = replace(prior, pose=start.pose)
             choice = MetricChoice(settings.metric, settings.metric)
             if settings.metric == "auto":
-                trial, probe = self.schedule.spline_levels()[:2], self.schedule.probe_level()
+                levels, probe = self.schedule.spline_levels(), self.schedule.probe_level()
+                trial = [at for at in levels if at.voxel_mm > 1.9 * probe.voxel_mm] or levels[:1]
                 choice = choose_metric(self.stages, alignment, trial, probe)
 
         kind = start.kind if self.deformable else settings.stage
@@ -185,7 +186,12 @@ class _Run:
 
     def _set_up_stages(self, keeps_detail: bool) -> None:
         pair, finest = self.pair, self.pair.fixed_levels.finest
-        self.schedule = Schedule(pair.base_mm, finest.lattice.box.side_mm, self.settings.quality)
+        self.schedule = Schedule(
+            pair.base_mm,
+            finest.lattice.box.side_mm,
+            self.settings.quality,
+            base_voxel_mm(pair.fixed, pair.moving, "standard"),
+        )
         self.stages = Stages(
             pair.fixed_levels,
             pair.moving_levels,
@@ -219,7 +225,7 @@ class _Run:
         box = self.pair.fixed.body
         return pinning.guided_pose(found.pose, self.pins, box, kind, self.pair.base_mm)
 
-    def _spline_stage(self, alignment: Alignment, choice: MetricChoice) -> Alignment:
+    def _spline_stage(self, alignment: Alignment) -> Alignment:
         published, schedule = self.pair.published, self.schedule
         levels = published.levels if published else schedule.spline_levels()
         levels = customised(levels, self.settings)
@@ -228,8 +234,13 @@ class _Run:
             levels = [
                 at for at in levels if at.voxel_mm <= _LED_FROM_BASE_VOXELS * schedule.base_mm
             ]
+        first_fine = next(
+            level for level in levels if level is levels[-1] or not schedule.is_coarse(level)
+        )
         for level in self._announced(levels, "Level", 0.25, 0.95):
-            metric = choice.coarse if schedule.is_coarse(level) else choice.name
+            if level is first_fine and self.settings.quality == "fine":
+                self.choice = with_information(self.choice, self.stages.history)
+            metric = self.choice.coarse if schedule.is_coarse(level) else self.choice.name
             alignment = self.stages.spline(alignment, level, metric)
         if published or self.guidance.guides is not None or self.stages.keeps_detail:
             return alignment

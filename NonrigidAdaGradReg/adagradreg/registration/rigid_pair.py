@@ -10,7 +10,6 @@ from torch import Tensor
 from adagradreg.core.geometry import fitted_motion, transformed
 from adagradreg.numerics import separable
 from adagradreg.numerics.device import as_array
-from adagradreg.numerics.metrics.lcc import LocalCorrelation
 from adagradreg.registration.schedule import Level
 from adagradreg.registration.stages import Alignment, Stages
 

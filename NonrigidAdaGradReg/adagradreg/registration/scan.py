@@ -134,7 +134,11 @@ class Scan:
         """Slabs keep a large scan out of float32."""
         source = self.lattice.part(cut)
         lattice, (across, *within) = shrinking(source, voxel_mm, torch.empty(0, device=device))
-        channels, body_z, like = 1 + (self._padding is not None), cut[0], torch.empty(0, device=device)
+        channels, body_z, like = (
+            1 + (self._padding is not None),
+            cut[0],
+            torch.empty(0, device=device),
+        )
         thickness = max(2, _SLAB_VOXELS // (source.shape[1] * source.shape[2]))
         in_plane = separable.Filter([None, *within])
         stack = new_buffer(like, channels, source.shape[0], *lattice.shape[1:])

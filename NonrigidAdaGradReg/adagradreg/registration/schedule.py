@@ -49,19 +49,30 @@ class _Quality:
     """Voxel size and knot spacing, in base voxels, and iterations."""
     linear: tuple[float, ...]
     """Voxel sizes for a run that stops after the linear stage."""
+    sharpening: float = 1
+    """How far below the mean spacing the base voxel may go, towards that within a slice."""
 
 
 _QUALITIES = {
-    "fast": _Quality(3e6, ((6, 18, 15), (4, 12, 20), (2.8, 8, 15), (2, 6, 10)), (4, 2)),
+    "fast": _Quality(3e6, ((6, 18, 15), (4, 12, 15), (2.8, 8, 10), (2, 5, 8)), (4, 2)),
     "standard": _Quality(
         3e6,
-        ((6, 18, 30), (4, 12, 40), (2.8, 8, 25), (2, 6, 20), (1.4, 4.5, 10), (1, 3.5, 6)),
+        ((6, 18, 30), (4, 12, 35), (2.8, 8, 20), (2, 6, 12), (1.4, 4.5, 7), (1, 3.5, 6)),
         (4, 2, 1.4),
     ),
     "fine": _Quality(
         12e6,
-        ((6, 18, 30), (4, 12, 40), (2.8, 8, 30), (2, 6, 30), (1.4, 4, 20), (1, 3, 15)),
+        (
+            (8.5, 25, 30),
+            (6, 18, 30),
+            (4, 12, 40),
+            (2.8, 8, 30),
+            (2, 6, 30),
+            (1.4, 4, 20),
+            (1, 3, 10),
+        ),
         (4, 2, 1),
+        1.45,
     ),
 }
 _LINEAR_ITERATIONS = 20
@@ -79,8 +90,9 @@ _MOST_VOXELS_ACROSS_AT_TOP = 24
 def base_voxel_mm(fixed: Scan, moving: Scan, quality: str) -> float:
     """Return the smallest voxel that the coarser of the scans, and the budget, allow."""
     spacings = [scan.lattice.spacing_mm[int(scan.is_flat) :] for scan in (fixed, moving)]
+    means_mm = [float(np.sqrt(s.prod()) if len(s) == 2 else np.cbrt(s.prod())) for s in spacings]
     native_mm = max(
-        float(np.sqrt(s.prod()) if len(s) == 2 else np.cbrt(s.prod())) for s in spacings
+        max(means_mm) / _QUALITIES[quality].sharpening, *(float(s.min()) for s in spacings)
     )
     smaller_mm, larger_mm = sorted([fixed.body.side_mm, moving.body.side_mm])
     # Only the overlap is iterated on, but the larger scan must still fit in memory.
@@ -95,6 +107,8 @@ class Schedule:
     side_mm: float
     """The size of the region that is registered."""
     quality: str
+    standard_base_mm: float = 0
+    """Contrasts are compared alike at every quality: finer, noise would pass for a second one."""
 
     def spline_levels(self) -> list[Level]:
         rows = _QUALITIES[self.quality].spline
@@ -119,7 +133,8 @@ class Schedule:
     def probe_level(self) -> Level:
         """Return the level on which to compare contrasts."""
         return min(
-            self.spline_levels(), key=lambda at: abs(at.voxel_mm - _COARSE_FROM * self.base_mm)
+            self.spline_levels(),
+            key=lambda at: abs(at.voxel_mm - _COARSE_FROM * self.standard_base_mm),
         )
 
     def _large_enough(self, levels: list[Level]) -> list[Level]:

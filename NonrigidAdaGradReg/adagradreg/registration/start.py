@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from adagradreg.core.geometry import Array, affine, transformed
+from adagradreg.core.geometry import Array, affine, rotation, transformed
 from adagradreg.numerics import separable
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.numerics.metrics.mind import describe, describe_around
@@ -109,8 +108,8 @@ def _search(fixed: Volume, moving: Volume, header: Array) -> list[Match]:
             if fixed.is_flat
             else np.vstack([np.eye(3), -np.eye(3)])
         )
-        turns = Rotation.from_rotvec(_TURN_DEGREES * vectors, degrees=True)
-        for turn in header[:3, :3] @ turns.as_matrix():
+        turns = np.array([rotation(np.radians(_TURN_DEGREES) * vector) for vector in vectors])
+        for turn in header[:3, :3] @ turns:
             matches += try_turn(turn, [], 1)
         if not fixed.is_flat and not np.allclose(header[:3, :3], np.eye(3), atol=0.1):
             # A scan planned on the anatomy shows it upright, whatever its header says.

@@ -44,9 +44,11 @@ def warp(
         source = as_tensor(planes.astype(np.float64 if wide else np.float32, order="C")).to(like)
         warped = np.empty((*grid.size[::-1], len(planes)), voxels.dtype)
         for cut, slab, field, to_index in _fields(mapping, image, grid, backward):
-            values, inside = make_sampler(source, slab.axes_mm(), to_index).sample(field)
-            values = values.where(inside, fill).permute(1, 2, 3, 0)
-            warped[cut] = as_array(values if voxels.dtype.kind == "f" else values.round_())
+            sampler = make_sampler(source, slab.axes_mm(), to_index, with_slopes=False)
+            values, inside = sampler.sample(field)
+            torch.where(inside, values, fill, out=values)
+            values = values if voxels.dtype.kind == "f" else values.round_()
+            warped[cut] = as_array(values.permute(1, 2, 3, 0))
     is_vector = warped.shape[3] > 1
     return grid.place(sitk.GetImageFromArray(warped if is_vector else warped[..., 0], is_vector))
 

@@ -144,7 +144,9 @@ def _forward_planes(
             own, share, value = fixed[k, part], weight[k, part], kept[0, k, part]
             locate(z, y, x, image.shape, cell, work)
             if not is_weighing:
-                blend(image, cell, work, value, kept[1, k, part], kept[2, k, part], kept[3, k, part])
+                blend(
+                    image, cell, work, value, kept[1, k, part], kept[2, k, part], kept[3, k, part]
+                )
                 for i in range(len(z)):
                     weighted = share[i] * value[i]
                     z[i], y[i], x[i] = weighted, weighted * value[i], weighted * own[i]

@@ -37,7 +37,9 @@ def _reduce(volume: Array, weights: Array, ranges: Array, taps: Array, out: Arra
 
 
 @helper
-def _reduce_plane(k: int, volume: Array, matrix: tuple[Array, Array], taps: Array, out: Array) -> None:
+def _reduce_plane(
+    k: int, volume: Array, matrix: tuple[Array, Array], taps: Array, out: Array
+) -> None:
     rows, count = np.empty(volume.shape[2:], np.float32), out.shape[3]
     even, odd = np.zeros(count + 4, np.float32), np.zeros(count + 4, np.float32)
     for c in range(len(volume)):
@@ -70,7 +72,11 @@ def _spread(windows: Array, taps: Array, out: Array) -> None:
 def _spread_plane(k: int, windows: Array, taps: Array, out: Array) -> None:
     """`taps` has one empty window before the first, and two after the last."""
     count = windows.shape[3]
-    padded, even, odd = np.zeros(count + 3, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
+    padded, even, odd = (
+        np.zeros(count + 3, np.float32),
+        np.empty(count, np.float32),
+        np.empty(count, np.float32),
+    )
     for c in range(len(out)):
         for j in range(out.shape[2]):
             row, target = windows[c, k, j], out[c, k, j]

@@ -2,7 +2,9 @@
 
 import functools
 import threading
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -16,12 +18,18 @@ _OPTIONS: dict[str, Any] = {
 }
 # numba's fallback thread pool aborts the process if two threads enter it at once.
 _LOCK = threading.Lock()
+_SOURCES_HASH = zlib.crc32(
+    b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
+)
 
 prange: Any = numba.prange
 helper: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(**_OPTIONS)
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """numba caches beside the source, or in the user's own cache if that is read-only."""
+    # It notices a change to a kernel's own file, but not to its helpers'.
+    function.__qualname__ += f"_{_SOURCES_HASH:x}"
     try:
         compiled = numba.njit(parallel=True, cache=True, **_OPTIONS)(function)
     except RuntimeError:  # No folder for the cache can be written to.

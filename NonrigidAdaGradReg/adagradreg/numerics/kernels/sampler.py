@@ -13,10 +13,12 @@ from adagradreg.numerics.kernels.trilinear import CHUNK, WITHIN, add, blend, loc
 
 
 class NumbaSampler:
-    def __init__(self, image: Tensor, axes: Sequence[Tensor], to_index: Array) -> None:
+    def __init__(
+        self, image: Tensor, axes: Sequence[Tensor], to_index: Array, with_slopes: bool = True
+    ) -> None:
         shape = tuple(map(len, axes))
         self._values = new_buffer(image, len(image), *shape)
-        self._slopes = new_buffer(image, len(image), 3, *shape)
+        self._slopes = new_buffer(image, len(image), 3 * with_slopes, *shape)
         self._inside = torch.empty(1, *shape, dtype=torch.uint8)
         self._arguments = (
             as_array(image.contiguous()),
@@ -44,7 +46,9 @@ def rest_indices(axes: Sequence[Tensor], to_index: Array) -> tuple[Array, Array]
     z, y, x = (as_array(axis) for axis in axes)
     by_z, by_y, by_x, offset = to_index[:3].T[:, :, None]
     in_plane = ((by_y * y)[:, :, None] + (by_x * x)[:, None]).reshape(3, -1)
-    return np.ascontiguousarray(by_z * z + offset, np.float32), np.ascontiguousarray(in_plane, np.float32)
+    return np.ascontiguousarray(by_z * z + offset, np.float32), np.ascontiguousarray(
+        in_plane, np.float32
+    )
 
 
 @kernel
@@ -89,7 +93,7 @@ def _sample_plane(
             is_inside[i] = work[WITHIN, i] > 0
         for c in range(len(image)):
             blend(image[c], cell, work, values[c, k, part], z, y, x)
-            for a in range(3):
+            for a in range(slopes.shape[1]):
                 _combine((z, y, x), linear[:, a], slopes[c, a, k, part])
 
 
