@@ -95,6 +95,18 @@ def displaced(image: sitk.Image, motion: sitk.Euler3DTransform) -> sitk.Image:
     return image
 
 
+def enlarged(
+    case: LandmarkCase,
+    size: tuple[int, ...] = (512, 512, 160),
+    spacing: tuple[float, ...] = (0.625, 0.5, 2),
+) -> LandmarkCase:
+    def enlarge(image: sitk.Image) -> sitk.Image:
+        grid = (image.GetOrigin(), spacing, image.GetDirection())
+        return sitk.Resample(image, size, sitk.Transform(), sitk.sitkLinear, *grid, -1000)
+
+    return replace(case, fixed=enlarge(case.fixed), moving=enlarge(case.moving))
+
+
 def centre_of(image: sitk.Image) -> tuple[float, ...]:
     return image.TransformContinuousIndexToPhysicalPoint([(n - 1) / 2 for n in image.GetSize()])
 
@@ -118,6 +130,14 @@ def _displaced_calves() -> Iterator[Case]:
         )
 
 
+def _outside_livers() -> Iterator[Case]:
+    for case in map(landmark_case, LIVERS):
+        own, other = (
+            np.loadtxt(DATA / case.name / f"{s}-outside.txt") for s in ("fixed", "moving")
+        )
+        yield replace(case, fixed_lps=own, moving_lps=other)
+
+
 def _cone_beams() -> Iterator[Case]:
     for moving in ("moving-1", "moving-2"):
         yield replace(
@@ -128,6 +148,7 @@ def _cone_beams() -> Iterator[Case]:
 SETS: dict[str, Callable[[], Iterator[Case]]] = {
     "lungs": lambda: map(landmark_case, LUNGS),
     "livers": lambda: map(landmark_case, LIVERS),
+    "outside-livers": _outside_livers,
     "follow-up": lambda: map(landmark_case, ["follow-up"]),
     "popi": lambda: (landmark_case("popi", "phase-0", f"phase-{n}") for n in range(1, 10)),
     "brain": lambda: iter(

@@ -139,6 +139,72 @@ def cone_beam(role: str, origin_error_mm: tuple[float, ...], case: LandmarkCase)
     return replace(case, **{role: scan, f"{role}_lps": points_lps})
 
 
+def with_large_motion(
+    case: LandmarkCase, direction: tuple[float, ...] = (0, 0.3, 1)
+) -> LandmarkCase:
+    """Add a smooth swell of 40 mm to the moving image, at the lowest tenth of the landmarks."""
+    low = case.moving_lps[case.moving_lps[:, 2] <= np.percentile(case.moving_lps[:, 2], 10)]
+    shift = 40 * np.array(direction) / np.linalg.norm(direction)
+    swell = spoiling.bumped(sitk.Transform(), low.mean(axis=0), shift, sigma_mm=80)
+    points = case.moving_lps
+    for _ in range(50):
+        points = points + case.moving_lps - map_points(swell, points)
+    moving = sitk.Resample(case.moving, swell, sitk.sitkBSpline, defaultPixelValue=-1000)
+    return replace(case, moving=moving, moving_lps=points)
+
+
+def sliced(thickness_mm: float, case: LandmarkCase) -> LandmarkCase:
+    factor = round(thickness_mm / case.moving.GetSpacing()[2])
+    return replace(case, moving=sitk.BinShrink(case.moving, (1, 1, factor)))
+
+
+def _part(image: sitk.Image, *shares: tuple[float, float]) -> sitk.Image:
+    ends = zip(shares, image.GetSize(), strict=True)
+    return image[tuple(slice(round(a * n), round(b * n)) for (a, b), n in ends)]
+
+
+def thin_slab(case: LandmarkCase) -> LandmarkCase:
+    return replace(case, fixed=_part(case.fixed, (0, 1), (0, 1), (0.42, 0.54)))
+
+
+def small_field(case: LandmarkCase) -> LandmarkCase:
+    return replace(case, fixed=_part(case.fixed, (0.15, 0.5), (0.3, 0.8), (0.3, 0.65)))
+
+
+def half_overlapping(case: LandmarkCase) -> LandmarkCase:
+    fixed, moving = (
+        _part(case.fixed, (0, 1), (0, 1), (0, 0.66)),
+        _part(case.moving, (0, 1), (0, 1), (0.33, 1)),
+    )
+    return replace(case, fixed=fixed, moving=moving)
+
+
+def _as_floats(change: Callable[[Array], Array], case: LandmarkCase) -> LandmarkCase:
+    """Both images lose their HU, and the moving one is changed."""
+    fixed, moving = (
+        sitk.Cast(image + 1000, sitk.sitkFloat32) / 9 for image in (case.fixed, case.moving)
+    )
+    changed = sitk.GetImageFromArray(change(sitk.GetArrayFromImage(moving)))
+    changed.CopyInformation(moving)
+    return replace(case, fixed=fixed, moving=changed)
+
+
+def _hot_spot(voxels: Array) -> Array:
+    voxels[tuple(slice(n // 2, n // 2 + n // 12) for n in voxels.shape)] *= 500
+    return voxels
+
+
+def _biased(voxels: Array) -> Array:
+    z, y, x = np.ix_(*(np.linspace(-1, 1, n) for n in voxels.shape))
+    return voxels * np.exp(0.5 * x + 0.3 * y - 0.4 * z**2)
+
+
+def _not_finite(voxels: Array) -> Array:
+    chosen = np.random.default_rng(0).integers(voxels.size, size=(3, voxels.size // 2000))
+    voxels.flat[chosen[0]], voxels.flat[chosen[1]], voxels.flat[chosen[2]] = np.nan, np.inf, -np.inf
+    return voxels
+
+
 def seen_by_both(case: LandmarkCase, margin_voxels: int = 2) -> Array:
     """Mark the landmarks that lie within both scans, and within a cone beam's cylinder."""
     seen = np.ones(len(case.fixed_lps), bool)
@@ -170,6 +236,14 @@ DISTORTIONS: dict[str, tuple[Distortion, float]] = {
     "metal": (partial(_both, _with_metal), 0.1),
     "unsigned": (partial(_both, _unsigned), 0.1),
     "mouse": (mouse, 0.1),
+    "40 mm of added motion": (with_large_motion, 0.5),
+    "10 mm slices": (partial(sliced, 10), 2.0),
+    "a thin slab": (thin_slab, 0.5),
+    "a small field of view": (small_field, 0.5),
+    "half overlapping": (half_overlapping, 0.5),
+    "a hot spot": (partial(_as_floats, _hot_spot), 0.2),
+    "a bias field": (partial(_as_floats, _biased), 0.2),
+    "NaN and infinite voxels": (partial(_as_floats, _not_finite), 0.2),
     "fixed cone beam": (partial(cone_beam, "fixed", (0, 0, 0)), 0.5),
     "moving cone beam": (partial(cone_beam, "moving", (0, 0, 0)), 0.5),
     "fixed cone beam, wrong origin": (partial(cone_beam, "fixed", (150, -90, 400)), 0.5),
@@ -189,17 +263,3 @@ def rise_mm(
         MOUSE_SCALE if name == "mouse" else 1
     )
     return float((errors - clean.errors(clean_transform))[seen_by_both(case)].mean())
-
-
-def with_large_motion(
-    case: LandmarkCase, direction: tuple[float, ...] = (0, 0.3, 1)
-) -> LandmarkCase:
-    """Add a smooth swell of 40 mm to the moving image, at the lowest tenth of the landmarks."""
-    low = case.moving_lps[case.moving_lps[:, 2] <= np.percentile(case.moving_lps[:, 2], 10)]
-    shift = 40 * np.array(direction) / np.linalg.norm(direction)
-    swell = spoiling.bumped(sitk.Transform(), low.mean(axis=0), shift, sigma_mm=80)
-    points = case.moving_lps
-    for _ in range(50):
-        points = points + case.moving_lps - map_points(swell, points)
-    moving = sitk.Resample(case.moving, swell, sitk.sitkBSpline, defaultPixelValue=-1000)
-    return replace(case, moving=moving, moving_lps=points)

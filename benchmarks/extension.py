@@ -6,13 +6,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import SimpleITK as sitk
 
-from cases import LandmarkCase, centre_of, landmark_case
+from cases import centre_of, enlarged, landmark_case
+from features import seconds, sizes
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "Testing"))
 
@@ -24,17 +24,8 @@ Figure = tuple[str, float, float | None]
 """What was measured, in seconds, and its target."""
 
 
-def _enlarged(case: LandmarkCase) -> LandmarkCase:
-    def enlarge(image: sitk.Image) -> sitk.Image:
-        grid = (image.GetOrigin(), (0.625, 0.5, 2), image.GetDirection())
-        return sitk.Resample(
-            image, (512, 512, 160), sitk.Transform(), sitk.sitkLinear, *grid, -1000
-        )
-
-    return replace(case, fixed=enlarge(case.fixed), moving=enlarge(case.moving))
-
-
-def figures() -> Iterator[Figure]:
+def figures(feature_times: dict[str, dict[str, float]]) -> Iterator[Figure]:
+    """Also fills in each feature's time through the logic, by the size of input."""
     from slicer_app import application  # isort: skip - It completes `slicer`.
 
     from slicer_app import nodes
@@ -87,7 +78,7 @@ def figures() -> Iterator[Figure]:
     application.run_events(lambda: ui.registerButton.enabled)
     yield "Cancel", time.perf_counter() - start, 1
 
-    large = nodes.add_case(_enlarged(case))
+    large = nodes.add_case(enlarged(case))
     total, _, frozen = click(large)
     yield "click to drawn result, 512 x 512 x 160", total, None
     yield "its longest turn of the event loop", frozen, 0.2
@@ -101,6 +92,8 @@ def figures() -> Iterator[Figure]:
     yield "its longest turn of the event loop", frozen, 0.2
     inputs[1].SetAndObserveTransformNodeID(None)
 
+    feature_times.update(_all_feature_times(widget.logic))
+    inputs = nodes.add_case(case)
     worker.stop()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["NUMBA_CACHE_DIR"] = folder
@@ -113,3 +106,39 @@ def figures() -> Iterator[Figure]:
         yield "click to drawn result, lung pair, without numba", click(inputs)[0], None
         widget.cleanup()
         del os.environ["PYTHONPATH"]
+
+
+def _all_feature_times(logic: Any) -> dict[str, dict[str, float]]:
+    import slicer
+
+    columns = {}
+    for name, case in sizes().items():
+        slicer.mrmlScene.Clear()
+        with tempfile.TemporaryDirectory() as folder:
+            columns[name] = dict(_feature_times(logic, case, Path(folder)))
+    slicer.mrmlScene.Clear()
+    return columns
+
+
+def _feature_times(logic: Any, case: Any, folder: Path) -> Iterator[tuple[str, float]]:
+    import slicer
+
+    from slicer_app import nodes
+
+    pair = nodes.add_case(case)[:2]
+    transform, phases = (
+        logic.register(*pair).transform,
+        slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceNode"),
+    )
+    for number, node in enumerate(pair):
+        phases.SetDataNodeAtValue(node, str(number))
+    for name, work in {
+        "register, warp and verdict": lambda: logic.register(*pair),
+        "warp": lambda: logic.apply(transform, pair[1]),
+        "inverse": lambda: logic.export(transform, "inverse", folder / "inverse.h5"),
+        "check": lambda: logic.check(*pair, transform),
+        "report": lambda: logic.export(transform, "report", folder / "report.html"),
+        "compare two": lambda: logic.compare(*pair, optimizers=["adagrad", "adam"]),
+        "sequence of two": lambda: logic.registerSequence(pair[0], phases),
+    }.items():
+        yield f"Slicer: {name}", seconds(work)

@@ -32,6 +32,6 @@ def report(title: str, figures: Iterable[Figure]) -> Iterator[str]:
         low, high, value = figure.at_least, figure.at_most, figure.value
         target = "" if high is None else f"at most {high:g}"
         target = target if low is None else f"at least {low:g}"
-        print(row([figure.name, f"{value:.3g}", target]), flush=True)
+        print(row([figure.name, f"{value:.4g}", target]), flush=True)
         if (high is not None and value > high) or (low is not None and value < low):
             yield figure.name

@@ -22,7 +22,6 @@ _ELASTIX_COMMON = {
     "NumberOfSpatialSamples": "2048",
     "NewSamplesEveryIteration": "true",
     "ImageSampler": "Random",
-    "WriteResultImage": "false",
 }
 _ELASTIX_STAGES = (
     {
@@ -37,6 +36,18 @@ _ELASTIX_STAGES = (
         "MaximumNumberOfIterations": "500",
     },
 )
+
+
+def elastix_parameters(warp: bool = False) -> object:
+    import itk
+
+    parameters, common = (
+        itk.ParameterObject.New(),
+        _ELASTIX_COMMON | {"WriteResultImage": str(warp).lower()},
+    )
+    for stage in _ELASTIX_STAGES:
+        parameters.AddParameterMap({k: [v] for k, v in (common | stage).items()})
+    return parameters
 
 
 def elastix(fixed: sitk.Image, moving: sitk.Image) -> tuple[sitk.Transform, float]:
@@ -54,11 +65,8 @@ def elastix(fixed: sitk.Image, moving: sitk.Image) -> tuple[sitk.Transform, floa
         )
         return converted
 
-    parameters = itk.ParameterObject.New()
-    for stage in _ELASTIX_STAGES:
-        parameters.AddParameterMap({k: [v] for k, v in (_ELASTIX_COMMON | stage).items()})
     method = itk.ElastixRegistrationMethod.New(to_itk(fixed), to_itk(moving))
-    method.SetParameterObject(parameters)
+    method.SetParameterObject(elastix_parameters())
     method.SetLogToConsole(False)
     start = time.perf_counter()
     method.Update()
@@ -73,6 +81,8 @@ def greedy(fixed: sitk.Image, moving: sitk.Image) -> tuple[sitk.Transform, float
     """Return the transform of `greedy -m NCC 2x2x2 -n 100x50x10`, and its seconds."""
     from picsl_greedy import Greedy3D
 
+    if fixed.GetDimension() == 2:
+        raise RuntimeError("greedy is run on volumes only")
     tool = Greedy3D()
     fixed, moving = sitk.Cast(fixed, sitk.sitkFloat32), sitk.Cast(moving, sitk.sitkFloat32)
     start = time.perf_counter()

@@ -15,41 +15,58 @@ import adagradreg
 import checking
 import distortions
 import extension
+import features
 import md_tables
 import peers
+import studies
 from adagradreg.core.catalog import OPTIMIZERS
+from adagradreg.core.flat import lifted
+from adagradreg.core.geometry import Grid
+from adagradreg.files.images import as_image
 from cases import DATA, LUNGS, SETS, Case, LabelCase, landmark_case
 from folds import count_folds
+from md_tables import Figure
 from memory import measure_process
 
 Method = Callable[[sitk.Image, sitk.Image], tuple[sitk.Transform, float]]
-SPEED_TARGET, MEMORY_TARGET_GB = 10, 1.0
+MEMORY_TARGET_GB = 1.0
+FAST, FINE = {"quality": "fast"}, {"quality": "fine"}
 
 
 @dataclass(frozen=True)
 class Row:
     cases: str
-    target: float | Literal["elastix"] | None
-    """A bound on the mean, or to beat elastix on every pair."""
+    target: float | Literal["elastix", "elastix's mean"] | None
+    """A bound on the mean; or to beat elastix on every pair, or in the mean."""
     settings: dict[str, Any] = field(default_factory=dict)
+    speed: tuple[str, float] | None = None
+    """A peer, and how many times faster to be."""
 
 
 ROWS = [
-    Row("lungs", 1.25),
+    Row("lungs", 1.25, speed=("elastix", 20)),
     Row("lungs", 1.20, {"preset": "lung"}),
-    Row("lungs", None, {"quality": "fast"}),
-    Row("lungs", None, {"preset": "lung", "quality": "fine"}),
+    Row("lungs", "elastix's mean", FAST, ("elastix", 50)),
+    Row("lungs", 1.14, {"preset": "lung"} | FINE),
     *(Row("lungs", 1.6, {"preset": "lung", "optimizer": name}) for name in list(OPTIMIZERS)[1:]),
     Row("livers", 1.45),
+    Row("livers", 1.3, FINE),
+    Row("outside-livers", 2.0, FINE),
     Row("follow-up", 1.45),
     Row("popi", 1.35),
     Row("brain", 0.69),
-    Row("brain", 0.73, {"quality": "fine"}),
+    Row("brain", 0.76, FINE, ("greedy", 5)),
+    *(Row(name, "elastix's mean", FAST) for name in ("livers", "follow-up", "popi", "brain")),
     Row("remapped-lungs", 1.9),
     *(Row("remapped-lungs", "elastix", {"metric": name}) for name in ("mi", "nmi")),
     Row("ct-mr", 0.90),
+    Row("ct-mr", 0.94, FINE),
+    Row("ct-mr", None, {"metric": "nmi"}),
     Row("displaced-ct-mr", 0.90),
     Row("cone-beam", 0.59),
+    Row("cone-beam", 0.66, FINE),
+    Row("cone-beam", None, FINE | {"stiffness": 0.5}),
+    Row("histology", "elastix"),
 ]
 
 
@@ -94,7 +111,7 @@ def print_header(*cells: str) -> None:
 def accuracy_and_speed(rows: list[Row], with_peers: bool, device: str) -> Iterator[str]:
     print_header("cases", "settings", "measure", "target", "ours", "folds", "elastix", "greedy")
     others: dict[str, list[Measured | None]] = {}
-    lungs = None
+    ratios = []
     for row in rows:
         cases = list(SETS[row.cases]())
         own = measure(partial(ours, device=device, **row.settings), cases)
@@ -104,33 +121,36 @@ def accuracy_and_speed(rows: list[Row], with_peers: bool, device: str) -> Iterat
         if with_peers and row.cases not in others:
             others[row.cases] = [measure(peer, cases) for peer in (peers.elastix, peers.greedy)]
         steps_mm = [min(case.fixed.GetSpacing()) for case in cases]
-        folds = sum(map(count_folds, own.transforms, steps_mm))
-        is_dice, score = isinstance(cases[0], LabelCase), statistics.mean(own.scores)
-        settings = ", ".join(row.settings.values())
+        solid = [
+            lifted(t, Grid.of(as_image(c.fixed, ""))) if t.GetDimension() == 2 else t
+            for t, c in zip(own.transforms, cases, strict=True)
+        ]
+        folds = sum(map(count_folds, solid, steps_mm))
+        is_dice = isinstance(cases[0], LabelCase)
+        settings = ", ".join(map(str, row.settings.values()))
         beside = [m or "failed" for m in others[row.cases]] if with_peers else ["", ""]
         measure_name = "Dice" if is_dice else "TRE, mm"
         print_row(row.cases, settings, measure_name, row.target or "", own, folds, *beside)
-        if row.target == "elastix":
-            rival = others[row.cases][0] if with_peers else None
-            missed = bool(
-                rival and any(a >= b for a, b in zip(own.scores, rival.scores, strict=True))
-            )
-        else:
-            missed = row.target is not None and (
-                score < row.target if is_dice else score > row.target
-            )
-        if folds or missed:
+        peer = dict(zip(("elastix", "greedy"), others.get(row.cases, ()), strict=False))
+        if folds or _is_missed(row, own, peer.get("elastix"), -1 if is_dice else 1):
             yield f"{row.cases} {settings}"
-        if row == ROWS[0]:
-            lungs = own
-    if lungs and with_peers and (elastix := others["lungs"][0]):
-        print_header("pair", "ours, s", "elastix, s", "times faster", "target")
-        for name, own_s, other_s in zip(LUNGS, lungs.seconds, elastix.seconds, strict=True):
-            print_row(
-                name, f"{own_s:.2f}", f"{other_s:.1f}", f"{other_s / own_s:.1f}", SPEED_TARGET
+        if row.speed and (rival := peer.get(row.speed[0])):
+            name = f"{row.cases} {settings}: times faster than {row.speed[0]}".replace(" :", ":")
+            ratios.append(
+                Figure(name, sum(rival.seconds) / sum(own.seconds), at_least=row.speed[1])
             )
-            if other_s / own_s < SPEED_TARGET:
-                yield f"speed on {name}"
+    yield from md_tables.report("speed", ratios)
+
+
+def _is_missed(row: Row, own: Measured, elastix: Measured | None, sign: int) -> bool:
+    if not isinstance(row.target, str):
+        return row.target is not None and sign * (statistics.mean(own.scores) - row.target) > 0
+    worse = (
+        [sign * (a - b) for a, b in zip(own.scores, elastix.scores, strict=True)]
+        if elastix
+        else [0]
+    )
+    return (max(worse) if row.target == "elastix" else sum(worse)) > 0
 
 
 def robustness(device: str) -> Iterator[str]:
@@ -163,14 +183,25 @@ def responsiveness() -> Iterator[str]:
     if reason := extension.missing():
         print(f"\nThe extension is not measured: {reason}.")
         return
-    figures = (md_tables.Figure(name, s, at_most=target) for name, s, target in extension.figures())
+    times: dict[str, dict[str, float]] = {}
+    figures = (Figure(name, s, at_most=target) for name, s, target in extension.figures(times))
     yield from md_tables.report("in the extension, in seconds", figures)
+    features.print_columns(times)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = [*SETS, "robustness", "checking", "memory", "extension"]
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts, metavar="PART")
+    parts = [
+        *SETS,
+        "robustness",
+        "checking",
+        "ratios",
+        "features",
+        "studies",
+        "memory",
+        "extension",
+    ]
+    parser.add_argument("--only", nargs="+", choices=[*parts, "gpu"], default=parts, metavar="PART")
     parser.add_argument("--no-peers", action="store_true", help="leave out elastix and greedy")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     arguments = parser.parse_args()
@@ -184,6 +215,15 @@ def main() -> int:
         missed += robustness(arguments.device)
     if "checking" in arguments.only:
         missed += md_tables.report("checking and correcting", checking.figures())
+    for part, figures in [
+        ("ratios", features.ratios),
+        ("studies", studies.figures),
+        ("gpu", features.on_gpu),
+    ]:
+        if part in arguments.only:
+            missed += md_tables.report(part, figures())
+    if "features" in arguments.only:
+        features.print_times(arguments.device)
     if "memory" in arguments.only:
         missed += memory()
     if "extension" in arguments.only:

@@ -1,6 +1,6 @@
 """Run the demo, the tests, the linters or the benchmarks, in an environment made on first use.
 
-Usage: python scripts/run.py {demo,test,lint,benchmark,reproduce} [arguments]
+Usage: python scripts/run.py {demo,test,lint,benchmark,gpu,reproduce} [arguments]
 """
 
 import os
@@ -26,6 +26,10 @@ TASKS = {
         [str(PROGRAMS / "lint-imports")],
     ],
     "benchmark": [[PYTHON, "benchmarks/run.py"]],
+    "gpu": [
+        [PYTHON, "-m", "pytest", "Testing/engine"],
+        [PYTHON, "benchmarks/run.py", "--device", "cuda", "--only", "gpu", "features"],
+    ],
     "reproduce": [[PYTHON, "benchmarks/reproduce.py"]],
 }
 
@@ -37,7 +41,7 @@ def install(task: str) -> None:
         return
     print(f"Installing into {ENVIRONMENT}; the first time takes a few minutes.", flush=True)
     venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
-    project = "." if task in ("demo", "reproduce") else f".[{task}]"
+    project = "." if task in ("demo", "reproduce") else f".[{'test' if task == 'gpu' else task}]"
     pip = [PYTHON, "-m", "pip", "install", "--quiet", "-c", str(CONSTRAINTS)]
     subprocess.run([*pip, "--editable", project], cwd=ROOT, check=True)
     stamp.write_bytes(wanted)

@@ -159,7 +159,7 @@
     <string-enumeration>
       <name>metric</name>
       <longflag>metric</longflag>
-      <description>How the images are compared. auto: chosen from the images; lcc: local correlation, for one contrast; lcc2: squared local correlation, for two; ncc: correlation over the whole overlap; msd: mean squared difference, for equal intensities; mi: mutual information; nmi: normalised mutual information; mind: self-similarity descriptors, for two contrasts.</description>
+      <description>How the images are compared. auto: chosen from the images; lcc: local correlation, for one contrast; lcc2: squared local correlation, for two; ncc: correlation over the whole overlap; msd: mean squared difference, for equal intensities; mi: mutual information; nmi: normalised mutual information; lcc_nmi: lcc plus nmi, for two people; mind: self-similarity descriptors, for two contrasts.</description>
       <label>Metric</label>
       <default>preset</default>
       <element>preset</element>
@@ -170,6 +170,7 @@
       <element>msd</element>
       <element>mi</element>
       <element>nmi</element>
+      <element>lcc_nmi</element>
       <element>mind</element>
     </string-enumeration>
     <string-enumeration>

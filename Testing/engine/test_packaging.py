@@ -47,3 +47,15 @@ def test_an_installed_copy_runs_the_demo(package, tmp_path):
     assert "mm after" in run(
         program, "demo", "-o", "out", "--preset", "lung", "--quality", "fast", **options
     )
+
+
+def test_kernels_compile_once_though_their_folder_cannot_be_written(tmp_path):
+    (tmp_path / "__pycache__").write_text("A file in its place stops even root.")
+    (tmp_path / "tiny.py").write_text(
+        "from adagradreg.numerics.kernels.launch import kernel\n@kernel\ndef one(x):\n    x[0] = 1"
+    )
+    paths = {"XDG_CACHE_HOME": str(tmp_path), "PYTHONPATH": str(ROOT / "NonrigidAdaGradReg")}
+    options = {"cwd": tmp_path, "env": os.environ | paths | {"NUMBA_DEBUG_CACHE": "1"}}
+    code = "import numpy, tiny; tiny.one(numpy.zeros(1))"
+    first, second = (run(sys.executable, "-c", code, **options) for _ in range(2))
+    assert ("data saved" in first, "data loaded" in second) == (True, True)

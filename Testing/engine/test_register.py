@@ -1,5 +1,6 @@
 """Whole registrations of the phantom."""
 
+import functools
 import itertools
 from dataclasses import replace
 
@@ -12,9 +13,10 @@ from hypothesis import strategies as st
 
 import adagradreg
 import distortions
+from adagradreg.core.geometry import Grid
 from adagradreg.core.transforms import map_points
 from adagradreg.numerics import kernels
-from cases import centre_of, displaced
+from cases import centre_of, displaced, landmark_case
 from folds import count_folds
 
 # A third of the phantom's voxel.
@@ -121,6 +123,58 @@ def test_distorted_pairs_register_as_well(phantom, result, name):
         return adagradreg.register(fixed, moving).transform
 
     assert distortions.rise_mm(name, phantom, result.transform, register) < 0.1
+
+
+@pytest.mark.real("lung-1")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "40 mm of added motion",
+        "10 mm slices",
+        "a thin slab",
+        "a small field of view",
+        "half overlapping",
+        "a hot spot",
+        "a bias field",
+        "NaN and infinite voxels",
+        "metal",
+    ],
+)
+def test_hard_scans_of_a_real_lung(name):
+    def register(fixed, moving):
+        return adagradreg.register(fixed, moving).transform
+
+    assert distortions.rise_mm(name, *clean_lung(), register) < distortions.DISTORTIONS[name][1]
+
+
+@functools.cache
+def clean_lung():
+    case = landmark_case("lung-1")
+    return case, adagradreg.register(case.fixed, case.moving).transform
+
+
+@pytest.mark.parametrize("kind", ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8"])
+def test_every_pixel_type_registers_and_is_kept(phantom, kind):
+    def converted(image):
+        values = (sitk.GetArrayFromImage(image).clip(-1000, 260) + 1000) // 10
+        return Grid.of(image).place(sitk.GetImageFromArray(values.astype(kind)))
+
+    moving = converted(phantom.moving)
+    found = adagradreg.register(converted(phantom.fixed), moving, quality="fast")
+    assert phantom.score(found.transform) < 2.5
+    assert found.warped.GetPixelID() == moving.GetPixelID()
+
+
+@settings(max_examples=4)
+@given(st.tuples(*[st.floats(-3, 3)] * 3), st.tuples(*[st.floats(2.5, 4)] * 3))
+def test_any_grid_of_the_same_anatomy_gives_the_same_mapping(phantom, result, angles, spacing):
+    axes = np.reshape(sitk.Euler3DTransform((0, 0, 0), *angles).GetMatrix(), (3, 3))
+    reach_mm = np.abs(axes.T) @ np.multiply(phantom.moving.GetSize(), phantom.moving.GetSpacing())
+    origin = centre_of(phantom.moving) - axes @ reach_mm / 2
+    grid = (reach_mm // spacing).astype(int).tolist(), sitk.Transform(), sitk.sitkBSpline
+    moving = sitk.Resample(phantom.moving, *grid, origin, spacing, axes.ravel(), -1000)
+    mapped = map_points(adagradreg.register(phantom.fixed, moving).transform, phantom.fixed_lps)
+    assert result.tre(phantom.fixed_lps, mapped).after.median < 0.5
 
 
 @pytest.mark.parametrize("stage", ["rigid", "affine", "deformable"])

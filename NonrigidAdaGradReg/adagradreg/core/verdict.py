@@ -18,7 +18,7 @@ PASS, REVIEW, FAIL = STATUSES = ("pass", "review", "fail")
 WELL_MATCHED = 0.78
 """Blocks that correlate this well on average show the same anatomy."""
 
-_UNLIKE, _UNLIKE_IF_FORCED, _WEAK_MATCH = 0.4, 0.77, 0.5
+_UNLIKE, _UNLIKE_IF_FLAT, _UNLIKE_IF_FORCED, _WEAK_MATCH = 0.4, 0.3, 0.77, 0.5
 _CONVINCING_LANDMARKS = 4
 _MIRROR_GAIN = 1.15
 _SPOT_GAIN = 0.14
@@ -200,7 +200,7 @@ class _Judgement:
             self.not_checked.append("real change, which two contrasts do not show")
         elif min(evidence.maps.grid.size) < _SPOT_BLOCKS:
             self.not_checked.append("real change, for which the scan is too thin")
-        for place, _ in self._spots(evidence, "change", 1):
+        for place, _ in self._spots(evidence, self._map(evidence, "change"), 1):
             yield Reason(
                 REVIEW,
                 f"Something at {place_text(place)} grew, shrank, appeared or was removed. "
@@ -214,18 +214,21 @@ class _Judgement:
                 "The moving image fits better with left and right swapped: "
                 "it shows the other side, other anatomy, or has a wrong header."
             )
+        usual = _UNLIKE_IF_FLAT if evidence.maps.grid.is_flat else _UNLIKE
         forced = evidence.one_contrast and _is_uneven(evidence, known)
         if evidence.likeness is not None and evidence.likeness < (
-            _UNLIKE_IF_FORCED if forced else _UNLIKE
+            _UNLIKE_IF_FORCED if forced else usual
         ):
             return "The aligned images are unlike: they show different anatomy, or are far off."
         return ""
 
     def _of_blocks(self, evidence: Evidence, doubt_mm: Array, known: Array) -> Iterator[Reason]:
         share = np.mean(doubt_mm[known] > _SHIFTED_VOXELS * evidence.voxel_mm)
+        # Where the match is weak as well, half the gain is enough.
+        gain = self._map(evidence, "gain") * (1 + (evidence.maps["correlation"] < _WEAK_MATCH))
         spots = [
             (place, shift_mm)
-            for place, around in self._spots(evidence, "gain", _SPOT_GAIN)
+            for place, around in self._spots(evidence, gain, _SPOT_GAIN)
             if (shift_mm := np.nanmax(doubt_mm[around])) > _SHIFTED_VOXELS * evidence.voxel_mm
         ]
         if share > _SHIFTED_SHARE_REVIEW:
@@ -245,10 +248,10 @@ class _Judgement:
             yield Reason(PASS, "Block matching finds no place where a shift would clearly help.")
 
     def _spots(
-        self, evidence: Evidence, name: str, threshold: float
+        self, evidence: Evidence, values: Array, threshold: float
     ) -> Iterator[tuple[tuple[float, ...], tuple[slice, ...]]]:
         """Yield the place and the nearest blocks of a map's highest separate peaks."""
-        values = np.nan_to_num(self._map(evidence, name))
+        values = np.nan_to_num(values)
         for _ in range(_MOST_SPOTS):
             block = tuple(map(int, np.unravel_index(values.argmax(), values.shape)))
             if values[block] < threshold:

@@ -21,7 +21,7 @@ _RING_VOXELS = 4
 # In the images' normalised range. The smaller is enough in even surroundings.
 _SURE_CONTRAST, _LEAST_CONTRAST = 0.105, 0.015
 _OVER_TEXTURE = 6
-_LEAST_LOG_SQUEEZE = 0.5
+_LEAST_LOG_SQUEEZE, _SURE_LOG_SQUEEZE = 0.5, 0.9
 _MIN_SEEN = 0.9
 
 
@@ -73,6 +73,7 @@ def find_change(pair: Tensor, weight: Tensor, log_jacobian: Tensor, blocks: torc
     distinct = squeezed.prominence(fixed).maximum(squeezed.prominence(-fixed))
     clutter = _LEAST_CONTRAST + _OVER_TEXTURE * squeezed.spread(fixed)
     erased = torch.minimum(squeezed.strength / _LEAST_LOG_SQUEEZE, distinct / clutter)
+    erased = erased.maximum(squeezed.strength / _SURE_LOG_SQUEEZE)
 
     flat, (_, height, width) = torch.cat([spots.flat, squeezed.flat]), fixed.shape
     # Not torch.unravel_index, which takes half a second to import sympy.
