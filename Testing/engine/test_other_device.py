@@ -67,8 +67,6 @@ class RemoteLiterals(TorchFunctionMode):
     def __torch_function__(self, function, types, args=(), kwargs=None):
         if function is torch.tensor and (kwargs or {}).get("device") == DEVICE:
             return Remote(torch.tensor(*args))
-        if function is torch.Tensor.__bool__ and isinstance(args[0], Remote):
-            return bool(args[0].held)
         if function is torch.Tensor.new_tensor and isinstance(args[0], Remote):
             return Remote(torch.tensor(args[1], dtype=args[0].dtype))
         return function(*args, **(kwargs or {}))
@@ -79,6 +77,7 @@ def test_a_whole_run_mixes_no_devices(phantom, monkeypatch):
     moving = sitk.ConstantPad((0 - phantom.moving)[20:], (5, 5, 5), (5, 5, 5), 1200)
     chosen = {"quality": "fast", "stiffness": 0.2}
     on_host = adagradreg.register(phantom.fixed, moving, device="cpu", **chosen)
+    expected = on_host.verdict.status
     monkeypatch.setattr(device, "choose_device", lambda _: DEVICE)
     # Wrapper tensors cannot be viewed in inference mode.
     monkeypatch.setattr(pipeline, "run", pipeline.run.__wrapped__)
@@ -88,7 +87,7 @@ def test_a_whole_run_mixes_no_devices(phantom, monkeypatch):
         result = adagradreg.register(phantom.fixed, moving, **chosen)
         sizes = {result.warp(moving, labels=labels).GetSize() for labels in (False, True)}
         verdict = result.verdict
-    assert verdict.status == on_host.verdict.status
+    assert verdict.status == expected
     assert operations.count > 1000
     assert sizes == {phantom.fixed.GetSize()}
     assert phantom.score(result.transform) == pytest.approx(

@@ -174,7 +174,11 @@ def test_any_grid_of_the_same_anatomy_gives_the_same_mapping(phantom, result, an
     grid = (reach_mm // spacing).astype(int).tolist(), sitk.Transform(), sitk.sitkBSpline
     moving = sitk.Resample(phantom.moving, *grid, origin, spacing, axes.ravel(), -1000)
     mapped = map_points(adagradreg.register(phantom.fixed, moving).transform, phantom.fixed_lps)
-    assert result.tre(phantom.fixed_lps, mapped).after.median < 0.5
+    # Each is a quarter of a voxel from the truth.
+    assert result.tre(phantom.fixed_lps, mapped).after.median < 0.4 * phantom.fixed.GetSpacing()[0]
+    assert (
+        np.linalg.norm(mapped - phantom.moving_lps, axis=1).mean() < result.tre().after.mean + 0.3
+    )
 
 
 @pytest.mark.parametrize("stage", ["rigid", "affine", "deformable"])

@@ -36,6 +36,9 @@ def test_the_xml_follows_the_schema():
     # The schema lacks these two, which Slicer's parser reads as it does a file.
     for parameter in document.iter("transform", "table"):
         parameter.tag = "file"
+    # Slicer tells a returned value by its lack of a flag, which the schema demands.
+    for returned in document.xpath("//string[not(longflag)]"):
+        returned.getparent().remove(returned)
     assert schema.validate(document), schema.error_log
 
 

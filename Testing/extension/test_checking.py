@@ -118,7 +118,7 @@ def test_an_initial_transform_counts_once_also_if_it_is_applied(
             node.SetAndObserveTransformNodeID(initial.GetID())
     outcome = logic.register(fixed, moving, *lists, initial=initial)
     assert outcome.tre.after.mean < result.tre().after.mean + 0.15
-    assert outcome.verdict.status == "pass"
+    assert outcome.verdict.status == "pass", outcome.verdict.findings()
 
 
 @pytest.mark.parametrize("kind", ["segment", "label", "box"])

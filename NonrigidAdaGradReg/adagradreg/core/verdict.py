@@ -224,8 +224,8 @@ class _Judgement:
 
     def _of_blocks(self, evidence: Evidence, doubt_mm: Array, known: Array) -> Iterator[Reason]:
         share = np.mean(doubt_mm[known] > _SHIFTED_VOXELS * evidence.voxel_mm)
-        # Where the match is weak as well, half the gain is enough.
-        gain = self._map(evidence, "gain") * (1 + (evidence.maps["correlation"] < _WEAK_MATCH))
+        # Where the match is weak as well, two thirds of the gain are enough.
+        gain = self._map(evidence, "gain") * (1 + (evidence.maps["correlation"] < _WEAK_MATCH) / 2)
         spots = [
             (place, shift_mm)
             for place, around in self._spots(evidence, gain, _SPOT_GAIN)

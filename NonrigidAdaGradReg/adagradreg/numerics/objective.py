@@ -13,7 +13,7 @@ from adagradreg.numerics import kernels
 from adagradreg.numerics.metrics.base import Metric
 from adagradreg.numerics.metrics.lcc import LocalCorrelation
 from adagradreg.numerics.model import Model
-from adagradreg.numerics.sampler import Sampler, make_sampler
+from adagradreg.numerics.sampler import make_sampler
 from adagradreg.numerics.volume import Volume, trust
 
 if TYPE_CHECKING:
@@ -53,19 +53,14 @@ class Objective:
         self.shape = tuple(map(len, axes))
         self.similarity = self.penalty = weight.new_zeros(())
         self._calls = 0
-        for name in ("_samplers", "_fused"):
-            vars(self).pop(name, None)
-
-    @cached_property
-    def _samplers(self) -> list[Sampler]:
-        """Of the moving values, and of their coverage if they have one."""
-        images = self._moving.values, self._moving.coverage
-        return [make_sampler(v, self._axes, self._to_index) for v in images if v is not None]
+        self._is_fused = isinstance(metric, LocalCorrelation) and kernels.can_handle(metric.fixed)
+        images = [] if self._is_fused else [self._moving.values, self._moving.coverage]
+        self._samplers = [make_sampler(v, axes, self._to_index) for v in images if v is not None]
 
     @cached_property
     def _fused(self) -> "FusedCorrelation | None":
         metric = self.metric
-        if not (isinstance(metric, LocalCorrelation) and kernels.can_handle(metric.fixed)):
+        if not (self._is_fused and isinstance(metric, LocalCorrelation)):
             return None
 
         from adagradreg.numerics.kernels.correlation import FusedCorrelation
@@ -94,7 +89,7 @@ class Objective:
         )
         return sampled
 
-    def warp(self, parameters: Tensor) -> Tensor:
+    def _warp(self, parameters: Tensor) -> Tensor:
         """Return the moving values at the fixed points, and bring the overlap up to date."""
         field = self.model.field(parameters)
         if self.held_field is not None:
@@ -111,7 +106,7 @@ class Objective:
         """Return the metric, which must be local correlation, and its window sums."""
         assert isinstance(self.metric, LocalCorrelation)
         if self._fused is None:
-            return self.metric, self.metric.sums(self.warp(parameters))
+            return self.metric, self.metric.sums(self._warp(parameters))
         coefficients = self.model.coefficients(parameters)
         if self._is_overlap_due():
             self.metric.set_sums(*self._fused.weigh(coefficients, self._fixed_weight))
@@ -120,14 +115,14 @@ class Objective:
     def mismatch(self, parameters: Tensor) -> Tensor:
         """Return the metric's loss alone."""
         if self._fused is None:
-            return self.metric(self.warp(parameters))[0]
+            return self.metric(self._warp(parameters))[0]
         metric, sums = self.correlation(parameters)
         return metric.terms(sums)[0]
 
     def __call__(self, parameters: Tensor) -> tuple[Tensor, Tensor]:
         """Return the loss and its gradient, both per voxel of the overlap."""
         if self._fused is None:
-            self.similarity, d_warped = self.metric(self.warp(parameters))
+            self.similarity, d_warped = self.metric(self._warp(parameters))
             force = self._samplers[0].pull_back(d_warped)
             gradient = self.model.adjoint(self._in_plane(force))
         else:
