@@ -50,17 +50,8 @@ def test_a_comparison_that_makes_no_sense_is_refused(phantom, arguments, message
         adagradreg.compare([case_of(phantom)], **arguments)
 
 
-@pytest.fixture
-def files(phantom, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    sitk.WriteImage(phantom.fixed, "f.nrrd")
-    sitk.WriteImage(phantom.moving, "m.nrrd")
-    np.savetxt("f.txt", phantom.fixed_lps)
-    np.savetxt("m.txt", phantom.moving_lps)
-
-
-def test_the_command_writes_tables_plots_and_transforms(files, phantom, tmp_path, capsys):
-    common = "compare f.nrrd m.nrrd -o out --quality fast --overwrite"
+def test_the_command_writes_tables_plots_and_transforms(phantom_files, phantom, tmp_path, capsys):
+    common = "compare fixed.nrrd moving.nrrd -o out --quality fast --overwrite"
     assert main(f"{common} --optimizers adam,sgd lbfgs".split()) == 0
     assert "no TRE" in capsys.readouterr().out
     flags = (
@@ -78,9 +69,12 @@ def test_the_command_writes_tables_plots_and_transforms(files, phantom, tmp_path
             assert int(row["iterations"]) <= 31
 
 
-def test_one_failed_method_does_not_lose_the_others(files, monkeypatch, capsys):
+def test_one_failed_method_does_not_lose_the_others(phantom_files, monkeypatch, capsys):
     monkeypatch.setattr("adagradreg.numerics.optimizers.adam.Adam.size", lambda _, g: g * np.nan)
-    assert main(["compare", "f.nrrd", "m.nrrd", "-o", "out", "--optimizers", "adam", "sgd"]) == 1
+    assert (
+        main(["compare", "fixed.nrrd", "moving.nrrd", "-o", "out", "--optimizers", "adam", "sgd"])
+        == 1
+    )
     assert "adam failed on case 1: The loss is not finite" in capsys.readouterr().out
     assert sitk.ReadTransform("out/transform-case1-sgd.h5").GetDimension() == 3
 
@@ -88,13 +82,13 @@ def test_one_failed_method_does_not_lose_the_others(files, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("f.nrrd m.nrrd f.nrrd", "do not make pairs"),
-        ("f.nrrd m.nrrd f.nrrd absent.nrrd", "does not exist"),
-        ("f.nrrd m.nrrd --fixed-landmarks f.txt", "do not match the cases"),
-        ("f.nrrd m.nrrd --steps fast", "steps"),
+        ("fixed.nrrd moving.nrrd fixed.nrrd", "do not make pairs"),
+        ("fixed.nrrd moving.nrrd fixed.nrrd absent.nrrd", "does not exist"),
+        ("fixed.nrrd moving.nrrd --fixed-landmarks f.txt", "do not match the cases"),
+        ("fixed.nrrd moving.nrrd --steps fast", "steps"),
     ],
 )
-def test_bad_input_stops_it_before_any_work(files, words, message, capsys, monkeypatch):
+def test_bad_input_stops_it_before_any_work(phantom_files, words, message, capsys, monkeypatch):
     monkeypatch.setattr("adagradreg.registration.pair.Scan", None)
     assert main(f"compare {words} -o out".split()) == 2
     assert message in capsys.readouterr().err

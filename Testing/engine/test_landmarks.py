@@ -44,6 +44,8 @@ def read(tmp_path, text, name="points.txt", encoding="utf-8", **options):
         "label,R,A,S\na,-1.5,2.25,3\nb,-40,-50.5,-60\n",
         "# RAS\n-1.5 2.25 3\n-40 -50.5 -60\n",
         "a 1.5 -2.25 3\nb 40 50.5 -60\n",
+        'x,y,z,note\n1.5,-2.25,3,"seen in\n1,2,3"\n40,50.5,-60,\n',
+        "x,y,z,a,b\n1.5,-2.25,3,\r,2\n40,50.5,-60,\r,2\n",
         "point\n2\n1.5 -2.25 3\n40 50.5 -60\n",
     ],
 )
@@ -239,6 +241,13 @@ def test_markups_of_any_layout_give_points_or_our_own_error(fields, position):
     for parse in (parse_markups, parse_box):
         with contextlib.suppress(InputError):
             assert parse(json.dumps({"markups": [markup | fields]})) is not None
+
+
+@pytest.mark.parametrize("text", [" ,X,Y\n1,4,6", "y;x;\n6;4;1"])
+def test_imagejs_pixels_in_any_order_of_columns(tmp_path, text):
+    picture = sitk.Image(9, 9, sitk.sitkUInt8)
+    picture.SetSpacing((0.5, 0.5))
+    assert read(tmp_path, text, image=picture).points_lps.tolist() == [[2, 3, 0]]
 
 
 def named(*names):

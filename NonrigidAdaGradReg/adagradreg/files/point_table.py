@@ -57,7 +57,8 @@ def parse_table(text: str, is_fcsv: bool) -> PointList:
     if not body:
         raise InputError("holds no rows of x, y and z; check that it is the right file.")
     is_fcsv = is_fcsv or any("fiducial file version" in row.text.lower() for row in above)
-    layout = next(filter(None, map(_header, reversed(above))), None) or _unnamed(body[0], is_fcsv)
+    headers = (_header(row, len(body[0].cells)) for row in reversed(above))
+    layout = next(filter(None, headers), None) or _unnamed(body[0], is_fcsv)
     for row in above:
         if not is_fcsv and _OTHER_UNITS.search(row.text):
             raise InputError(
@@ -117,7 +118,7 @@ def _is_data(row: Row) -> bool:
     )
 
 
-def _header(row: Row) -> _Layout | None:
+def _header(row: Row, columns: int) -> _Layout | None:
     names = [
         re.sub(r"^\W*(columns\s*=)?\s*|[\s_(\[]+(mm|px|pixels?|voxels?)\W*$", "", cell.lower())
         for cell in row.cells
@@ -132,7 +133,10 @@ def _header(row: Row) -> _Layout | None:
                 )
             name = next((names.index(n) for n in _NAME_COLUMNS if n in names), None)
             defined = names.index("defined") if "defined" in names else None
-            is_imagej = "slice" in axes or (len(axes) == 2 and names[0] == "")
+            # Its first column, of row numbers, has no name.
+            is_imagej = "slice" in axes or (
+                len(axes) == 2 and len(list(filter(None, names))) < columns
+            )
             if is_imagej:
                 name = None  # Its labels name the image.
             return _Layout(tuple(map(names.index, axes)), name, defined, space, None, is_imagej)

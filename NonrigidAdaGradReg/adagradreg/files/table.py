@@ -13,6 +13,7 @@ from adagradreg.core.errors import InputError
 MAX_ROWS = 1_000_000
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _SPACED_NUMBERS = re.compile(r"\d\s+[-+]?\d")
+_QUOTED = re.compile(r'(?<![^,;\t\n])"(?:[^"]|"")*+"(?![^,;\t\r\n])')
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -41,6 +42,7 @@ def split_rows(text: str, header: Collection[str] = (), most: int = MAX_ROWS) ->
 
     A table of text is told by the names in its `header`, and one of numbers by its numbers.
     """
+    text = _QUOTED.sub(lambda cell: re.sub(r"[\r\n]+", " ", cell[0]), text)
     # Slicer keeps the carriage return of a Windows file in a cell, and writes it out again.
     lines = re.split(r"\r\n?|\n", text.replace("\r,", ",") if "\n" in text else text)
     if len(lines) - (lines[-1] == "") > most:
