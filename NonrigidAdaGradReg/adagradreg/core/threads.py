@@ -6,9 +6,11 @@ import os
 
 
 def share_cores_politely() -> None:
-    """Call before torch loads. Spinning threads are a sixth faster on an idle machine, but twice
-    as slow or worse beside any other work."""
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    """Call before torch loads. Idle threads that spin for long make a run twice as slow beside any
+    other work. GNU's runtime can spin briefly, which is a third faster than not at all."""
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ["OMP_WAIT_POLICY"] = "passive"
+        os.environ.setdefault("GOMP_SPINCOUNT", "20000")
 
 
 def collect_garbage_rarely() -> None:
