@@ -9,6 +9,9 @@ from scipy.interpolate import BSpline
 from adagradreg.core.geometry import Array
 from adagradreg.core.transforms import decompose
 
+# Across a single slice, knots are as far apart as the image is wide.
+_MOST_PER_INTERVAL = 16
+
 
 def determinants(transform: sitk.Transform, step_mm: float) -> Iterator[Array]:
     """Yield planes of determinants, every `step_mm` over all the space that the spline moves."""
@@ -23,7 +26,7 @@ def determinants(transform: sitk.Transform, step_mm: float) -> Iterator[Array]:
     values, slopes = [], []
     for count, spacing in zip(coefficients.shape[1:], spacings, strict=True):
         basis = BSpline(np.arange(-2.0, count + 2), np.eye(count), 3)
-        positions = np.arange(1, count - 2, step_mm / spacing)
+        positions = np.arange(1, count - 2, max(step_mm / spacing, 1 / _MOST_PER_INTERVAL))
         values.append(basis(positions))
         slopes.append(basis(positions, 1) / spacing)
     for value_z, slope_z in zip(values[0], slopes[0], strict=True):
