@@ -57,3 +57,10 @@ def test_a_distorted_lung_registers_like_the_clean_one(name, preset):
 
     rise_mm = distortions.rise_mm(name, *clean_lung(preset), register)
     assert rise_mm < distortions.DISTORTIONS[name][1]
+
+
+@pytest.mark.real("lung-4")
+def test_a_narrow_window_is_not_taken_for_two_people():
+    case = next(case for case in SETS["lungs"]() if case.name == "lung-4")
+    result = adagradreg.register(case.fixed, case.moving, preset="lung", quality="fine")
+    assert (result.record.metric.name, case.score(result.transform) < 1.34) == ("lcc", True)

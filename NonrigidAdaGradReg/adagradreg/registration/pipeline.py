@@ -234,11 +234,13 @@ class _Run:
             levels = [
                 at for at in levels if at.voxel_mm <= _LED_FROM_BASE_VOXELS * schedule.base_mm
             ]
+        is_ct = self.pair.fixed.intensities.water is not None
         first_fine = next(
             level for level in levels if level is levels[-1] or not schedule.is_coarse(level)
         )
         for level in self._announced(levels, "Level", 0.25, 0.95):
-            if level is first_fine and self.settings.quality == "fine":
+            # On CT, a narrow window alone lowers the correlation.
+            if level is first_fine and self.settings.quality == "fine" and not is_ct:
                 self.choice = with_information(self.choice, self.stages.history)
             metric = self.choice.coarse if schedule.is_coarse(level) else self.choice.name
             alignment = self.stages.spline(alignment, level, metric)
