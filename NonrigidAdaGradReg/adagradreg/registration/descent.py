@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -16,6 +16,7 @@ from adagradreg.numerics.problem import Problem
 from adagradreg.registration.schedule import Level
 
 _READ_EVERY = 5
+_SAMPLED_ITERATIONS = 2
 # A share of the level's whole range of losses, so that their scale does not matter.
 _MIN_CHANGE = 0.002
 
@@ -42,6 +43,9 @@ def descend(
     # The losses of different samples cannot be compared.
     may_stop = settings.early_stopping and not problem.is_sampled
     patient = may_stop and level.patience is not None
+    if problem.is_sampled and settings.recipe == "auto" and not settings.iterations:
+        # Such steps are cheap, and noisy.
+        level = replace(level, iterations=_SAMPLED_ITERATIONS * level.iterations)
     best, losses, gains = parameters, list[float](), list[float]()
     while len(losses) < level.iterations:
         block, before = [], parameters.clone() if patient else parameters
