@@ -1,6 +1,5 @@
 """Named parts of an image: a label, a segment or a box."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -52,10 +51,3 @@ class Structure:
             flat = flat[np.random.default_rng(0).integers(len(flat), size=most)]
         index = np.stack(np.unravel_index(flat, self.voxels.shape), axis=1)
         return transformed(self.grid.array_index_to_lps, index)
-
-
-def in_any(structures: Sequence[Structure], points_lps: Array) -> Array:
-    inside = np.zeros(len(points_lps), bool)
-    for structure in structures:
-        inside |= structure.contains(points_lps)
-    return inside
