@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from adagradreg.core.geometry import Array
+from adagradreg.numerics.device import as_tensor
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.numerics.scattered import ScatteredSpline
 
@@ -52,6 +54,12 @@ def sources_of(
     for part in (misses > tolerance_mm**2).nonzero()[:, 0].split(_POINTS_AT_ONCE):
         found[:, part] = _newton(chain, targets[:, part], found[:, part], tolerance_mm)
     return found
+
+
+def turned(matrix: Array, vectors: Tensor) -> Tensor:
+    """Apply a matrix's linear part to (3, ...) vectors, at their precision."""
+    product: Tensor = torch.tensordot(as_tensor(matrix[:3, :3]).to(vectors), vectors, 1)
+    return product
 
 
 def squared_lengths(vectors: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 from adagradreg.core import transforms
 from adagradreg.core.geometry import Array, Grid, transformed
 from adagradreg.numerics import separable, spline
-from adagradreg.numerics.deformation import Deformation, determinant, sources_of
+from adagradreg.numerics.deformation import Deformation, determinant, sources_of, turned
 from adagradreg.numerics.device import as_array, as_tensor
 from adagradreg.numerics.lattice import Lattice
 
@@ -46,7 +46,7 @@ class Mapping:
         if found is not None:
             self.frame_to_lps = found.knots.frame_to_lps
             vectors = as_tensor(found.coefficients_lps).to(like)
-            self._coefficients = _turned(np.linalg.inv(self.frame_to_lps), vectors)
+            self._coefficients = turned(np.linalg.inv(self.frame_to_lps), vectors)
             self.deformation = Deformation(self._coefficients.float(), Lattice.of(found.knots))
 
     def forward(self, points_lps: Array) -> Array:
@@ -88,7 +88,7 @@ class Mapping:
             bases = map(spline.basis, positions, coefficients.shape[1:])
             return separable.apply(coefficients, [basis.to(self.like) for basis in bases])
         at = points.points(self._single, to_frame)
-        return _turned(np.linalg.inv(to_frame), (self.deformation(at) - at).to(self.like)).view(
+        return turned(np.linalg.inv(to_frame), (self.deformation(at) - at).to(self.like)).view(
             3, *points.shape
         )
 
@@ -106,7 +106,7 @@ class Mapping:
             model = spline.SplineModel(sparse, points, self._single)
             guess = targets + model.field(spline.interpolating(shifts)).flatten(1)
         shifts = self._sources(targets, guess, _VOXEL_TOLERANCE) - targets
-        return _turned(np.linalg.inv(to_frame), shifts.to(self.like)).view(3, *points.shape)
+        return turned(np.linalg.inv(to_frame), shifts.to(self.like)).view(3, *points.shape)
 
     def determinant_map(self, points: Lattice, to_lps: Array) -> Tensor:
         """Return the exact Jacobian determinant of the whole transform."""
@@ -146,9 +146,4 @@ class Mapping:
         first = min(max(int(positions[0].min()) - 2, 0), whole.shape[1] - 1)
         near = whole[:, first : max(int(positions[0].max()) + 3, first + 1)]
         positions[0] = positions[0] - first
-        return _turned(np.linalg.inv(turn), near).contiguous(), positions, to_index.diagonal()
-
-
-def _turned(matrix: Array, vectors: Tensor) -> Tensor:
-    turned: Tensor = torch.tensordot(as_tensor(matrix[:3, :3]).to(vectors), vectors, 1)
-    return turned
+        return turned(np.linalg.inv(turn), near).contiguous(), positions, to_index.diagonal()

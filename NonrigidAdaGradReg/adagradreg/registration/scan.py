@@ -17,6 +17,7 @@ from adagradreg.core.settings import Settings
 from adagradreg.core.structures import Structure
 from adagradreg.files.structures import painted
 from adagradreg.numerics import separable
+from adagradreg.numerics.deformation import turned
 from adagradreg.numerics.device import as_array, as_tensor, new_buffer
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.numerics.volume import MIN_COVERAGE, Volume, shrinking
@@ -159,10 +160,9 @@ class Scan:
 
     def spline_in_lps(self, coefficients: Tensor, knots: Lattice) -> Spline:
         """Return a spline of this frame in LPS, with its knots along the image's own axes."""
-        axes_lps = self.frame_to_lps[:3, :3]
         order, flipped = self._own_axes()
         first_mm = knots.first_mm + flipped * knots.spacing_mm * (np.array(knots.shape) - 1)
-        vectors = torch.tensordot(as_tensor(axes_lps), coefficients.cpu().double(), 1)
+        vectors = turned(self.frame_to_lps, coefficients.cpu().double())
         vectors = vectors.flip((np.flatnonzero(flipped) + 1).tolist()).permute(0, *(order + 1))
         grid = Grid(
             tuple(vectors.shape[1:])[::-1],
@@ -176,9 +176,7 @@ class Scan:
         """Undo `spline_in_lps`."""
         order, flipped = self._own_axes()
         from_lps, back = np.linalg.inv(self.frame_to_lps), np.argsort(order)
-        vectors = torch.tensordot(
-            as_tensor(from_lps[:3, :3]), as_tensor(spline.coefficients_lps), 1
-        )
+        vectors = turned(from_lps, as_tensor(spline.coefficients_lps))
         vectors = vectors.permute(0, *(back + 1)).flip((np.flatnonzero(flipped) + 1).tolist())
         spacing_mm, shape = np.array(spline.knots.spacing[::-1])[back], np.array(vectors.shape[1:])
         centre_mm = transformed(from_lps, spline.knots.corners_lps().mean(axis=0))
