@@ -11,6 +11,7 @@ set(MODULE_PYTHON_SCRIPTS
   NonrigidAdaGradRegLib/demo.py
   NonrigidAdaGradRegLib/exporting.py
   NonrigidAdaGradRegLib/findings.py
+  NonrigidAdaGradRegLib/fingerprints.py
   NonrigidAdaGradRegLib/installation.py
   NonrigidAdaGradRegLib/job.py
   NonrigidAdaGradRegLib/landmarks.py
@@ -89,9 +90,15 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/core/transforms.py
   adagradreg/core/tre.py
   adagradreg/core/verdict.py
+  adagradreg/core/voxel_kinds.py
   adagradreg/files/__init__.py
   adagradreg/files/choices.py
-  adagradreg/files/dicom.py
+  adagradreg/files/dicom/__init__.py
+  adagradreg/files/dicom/frames.py
+  adagradreg/files/dicom/phase.py
+  adagradreg/files/dicom/pixels.py
+  adagradreg/files/dicom/stacks.py
+  adagradreg/files/dicom/volume.py
   adagradreg/files/folders.py
   adagradreg/files/image_file.py
   adagradreg/files/images.py
@@ -100,17 +107,23 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/files/markups_json.py
   adagradreg/files/metadata.py
   adagradreg/files/models.py
+  adagradreg/files/nifti.py
+  adagradreg/files/ownership.py
   adagradreg/files/phases.py
+  adagradreg/files/pictures.py
+  adagradreg/files/point_header.py
   adagradreg/files/point_list.py
   adagradreg/files/point_table.py
   adagradreg/files/result_folder.py
-  adagradreg/files/slices.py
+  adagradreg/files/source_files.py
   adagradreg/files/structures.py
   adagradreg/files/table.py
   adagradreg/files/transforms.py
+  adagradreg/files/units.py
   adagradreg/numerics/__init__.py
   adagradreg/numerics/deformation.py
   adagradreg/numerics/device.py
+  adagradreg/numerics/isolation.py
   adagradreg/numerics/kernels/__init__.py
   adagradreg/numerics/kernels/banded.py
   adagradreg/numerics/kernels/correlation.py
@@ -157,15 +170,16 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/quality/__init__.py
   adagradreg/quality/change.py
   adagradreg/quality/doubt.py
+  adagradreg/quality/folds.py
   adagradreg/quality/inspection.py
   adagradreg/quality/likeness.py
   adagradreg/quality/structures.py
   adagradreg/registration/__init__.py
-  adagradreg/registration/adoption.py
   adagradreg/registration/contrast.py
   adagradreg/registration/descent.py
   adagradreg/registration/extension.py
   adagradreg/registration/fields.py
+  adagradreg/registration/fit_bspline.py
   adagradreg/registration/header.py
   adagradreg/registration/inverse.py
   adagradreg/registration/mapping.py
@@ -177,6 +191,7 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/registration/pipeline.py
   adagradreg/registration/pyramid.py
   adagradreg/registration/rigid_pair.py
+  adagradreg/registration/sampled_mapping.py
   adagradreg/registration/scan.py
   adagradreg/registration/schedule.py
   adagradreg/registration/shift_search.py
@@ -198,6 +213,7 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/studies/batch/cluster.py
   adagradreg/studies/batch/local.py
   adagradreg/studies/batch/one_case.py
+  adagradreg/studies/batch/output_folder.py
   adagradreg/studies/compare.py
   adagradreg/studies/demo.py
   adagradreg/studies/phantom.py

@@ -3,7 +3,7 @@
   <category>Registration</category>
   <title>Nonrigid AdaGrad Registration (batch)</title>
   <description>Aligns a moving volume to a fixed one. The verdict fail is an error, and gives no output. This is research software, not a medical device.</description>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <license>MIT</license>
   <contributor>The NonrigidAdaGradReg contributors</contributor>
   <parameters>

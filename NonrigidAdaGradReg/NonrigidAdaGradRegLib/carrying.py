@@ -8,8 +8,9 @@ from slicer.i18n import tr as _
 
 from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import LPS_RAS_SIGNS, Grid
-from adagradreg.core.names import SIDES
+from adagradreg.core.names import KINDS, SIDES
 from adagradreg.core.parcels import Voxels
+from adagradreg.core.voxel_kinds import kind_of
 from adagradreg.files.models import moved, points_of
 from NonrigidAdaGradRegLib import findings, landmarks, regions, transforms, volumes
 from NonrigidAdaGradRegLib.job import Request, Steps
@@ -21,16 +22,23 @@ _DOSE = "DicomRtImport.DoseVolume"
 _NOT_COPIED = ("DICOM.instanceUIDs", "DICOM.ReferencedInstanceUIDs")
 
 
-def carry_steps(session: Session, transform: Any, node: Any, to: str, grid: Any) -> Steps[Any]:
+def carry_steps(
+    session: Session, transform: Any, node: Any, to: str, grid: Any, kind: str = "auto"
+) -> Steps[Any]:
     """`grid` is a volume whose grid to take, in place of the fixed or the moving volume's."""
     check_engine(session)
-    return _Carriage(transform, node, to, grid).steps()
+    return _Carriage(session, transform, node, to, grid, kind).steps()
 
 
 class _Carriage:
-    def __init__(self, transform: Any, node: Any, to: str, reference: Any) -> None:
+    def __init__(
+        self, session: Session, transform: Any, node: Any, to: str, reference: Any, kind: str
+    ) -> None:
         if to not in SIDES:
             raise InputError(_("to cannot be '{to}'; use fixed or moving.").format(to=to))
+        if kind not in KINDS:
+            text = _("kind cannot be '{kind}'; use {known}.")
+            raise InputError(text.format(kind=kind, known=", ".join(KINDS)))
         is_transform = isinstance(transform, slicer.vtkMRMLTransformNode)
         self._motion = transforms.motion_of(transform) if is_transform else None
         if self._motion is None:
@@ -49,6 +57,15 @@ class _Carriage:
         self._less = transform if to == "fixed" else None
         space = None if to == "fixed" else transforms.moving_space(reference, transform)
         self._grid: Grid = volumes.Placed.of(reference, space).grid()
+        scan, found = findings.volumes_of(transform)[to == "fixed"], findings.load(transform)
+        self._kind, self._values = (
+            kind,
+            {
+                "scan": None if volumes.problem_with(scan) else self._placed(scan).grid(),
+                "may_fold": found is None or found.evidence.jacobian.folded_share > 0,
+                "device": session.device_for(transform),
+            },
+        )
 
     def steps(self) -> Steps[Any]:
         node = self._node
@@ -71,14 +88,18 @@ class _Carriage:
             _("Choose a volume, segmentation, model or point list that is not empty, to carry.")
         )
 
-    def _carried(self, things: list[Any], kind: str = "auto") -> Steps[list[Any]]:
+    def _carried(self, things: list[Any], kind: str = "image") -> Steps[list[Any]]:
         values = {"motion": self._motion, "to": self._to, "grid": self._grid, "kind": kind}
-        carried: list[Any] = (yield Request("carry", values | {"things": things}))["things"]
+        carried: list[Any] = (yield Request("carry", values | self._values | {"things": things}))[
+            "things"
+        ]
         return carried
 
     def _read(self, layer: Any, labels: bool) -> Steps[Voxels]:
-        space = transforms.moving_space(self._node, self._less)
-        return (yield from volumes.Placed.of(self._node, space, layer).read(labels))
+        return (yield from self._placed(self._node, layer).read(labels))
+
+    def _placed(self, node: Any, layer: Any = None) -> volumes.Placed:
+        return volumes.Placed.of(node, transforms.moving_space(node, self._less), layer)
 
     def _meshes(self, meshes: list[Any]) -> Steps[list[Any]]:
         space = transforms.moving_space(self._node, self._less)
@@ -93,9 +114,20 @@ class _Carriage:
         ]
 
     def _volume(self) -> Steps[Any]:
-        labels = self._node.IsA("vtkMRMLLabelMapVolumeNode")
-        kind = "labels" if labels else "dose" if self._node.GetAttribute(_DOSE) else "auto"
-        (voxels,) = yield from self._carried([(yield from self._read(None, labels))], kind)
+        node, kind = self._node, self._kind
+        if node.IsA("vtkMRMLLabelMapVolumeNode"):
+            kind = "labels"
+        elif kind == "auto" and node.GetAttribute(_DOSE):
+            kind = "dose"
+        elif kind == "auto":
+            kind = kind_of(volumes.voxels_of(node.GetImageData())) or ""
+        if not kind:
+            raise InputError(
+                _("This volume's whole numbers may be labels or measured values; choose its kind.")
+            )
+        (voxels,) = yield from self._carried(
+            [(yield from self._read(None, kind == "labels"))], kind
+        )
         copy = self._copy(deep=False)
         volumes.fill(copy, voxels)
         volumes.copy_units(self._node, copy)

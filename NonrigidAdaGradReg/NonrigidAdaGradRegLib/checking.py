@@ -26,14 +26,14 @@ def check_steps(
     check_ready(session, inputs, Outputs(True, False, show))
 
     def steps() -> Steps[Verdict]:
-        values = yield from read_pair(session, inputs, transform)
+        values, subject = yield from read_pair(session, inputs, transform)
         grids = values["fixed"].grid, values["moving"].grid
         values["transform"] = yield from transforms.describe(transform, grids[0])
         answer = yield Request("check", values | options)
         earlier = findings.load(transform, inputs.fixed, inputs.moving)
         found = findings.Findings(answer["evidence"], *grids, earlier.record if earlier else None)
         focus = regions.focus(inputs.sources.focus, found.evidence)
-        findings.store(transform, found, inputs.fixed, inputs.moving)
+        findings.store(transform, found, subject, options["settings"]["device"])
         session.live_tre.refresh()
         lists = inputs.present_lists()
         tre = landmarks.assess(*lists, transform, PairMemory()).tre if lists else None

@@ -11,6 +11,7 @@ from adagradreg.core.errors import InputError, RegistrationError
 from adagradreg.core.pair_memory import PairMemory
 from adagradreg.core.progress import Progress
 from NonrigidAdaGradRegLib import landmarks, tables, volumes
+from NonrigidAdaGradRegLib.findings import Subject
 from NonrigidAdaGradRegLib.job import Request, Steps
 from NonrigidAdaGradRegLib.registration import (
     Inputs,
@@ -34,6 +35,7 @@ class Comparison:
     inputs: Inputs
     answers: dict[str, dict[str, Any]]
     """The worker's transform for each method. They are not saved with the scene."""
+    subject: Subject
 
 
 def comparison_steps(
@@ -49,7 +51,7 @@ def comparison_steps(
 def _compare(
     session: Session, inputs: Inputs, methods: dict[str, dict[str, Any]], show: bool
 ) -> Steps[Comparison]:
-    values = yield from read_pair(session, inputs, inputs.sources.initial)
+    values, subject = yield from read_pair(session, inputs, inputs.sources.initial)
     runs, answers = [], {}
     for number, (method, settings) in enumerate(methods.items()):
 
@@ -72,7 +74,7 @@ def _compare(
         runs.append(Run(1, method, answer["record"], tre))
     if not answers:
         raise RegistrationError(runs[0].error)
-    return Comparison(runs, tables.add_comparison_table(runs), inputs, answers)
+    return Comparison(runs, tables.add_comparison_table(runs), inputs, answers, subject)
 
 
 def adoption_steps(
@@ -85,12 +87,15 @@ def adoption_steps(
         )
     if problem := obstacle(compared.inputs, outputs):
         raise InputError(problem)
-    return _adopt(session, compared.inputs, compared.answers[method], outputs)
+    return _adopt(session, compared, compared.answers[method], outputs)
 
 
 def _adopt(
-    session: Session, inputs: Inputs, answer: dict[str, Any], outputs: Outputs
+    session: Session, compared: Comparison, answer: dict[str, Any], outputs: Outputs
 ) -> Steps[Outcome]:
+    inputs = compared.inputs
+    if not compared.subject.is_unchanged(inputs.sources.initial):
+        raise InputError(_("A volume or contour has changed since the comparison; compare again."))
     if outputs.volume:
         space, record = moving_space(inputs.moving, inputs.sources.initial), answer["record"]
         moving = yield from volumes.Placed.of(inputs.moving, space).read()
@@ -100,4 +105,4 @@ def _adopt(
             )
         values = {"motion": answer["motion"], "record": record, "moving": moving}
         answer = answer | (yield Request("warp", values))
-    return add_to_scene(session, inputs, outputs, answer)
+    return add_to_scene(session, inputs, outputs, answer, compared.subject)

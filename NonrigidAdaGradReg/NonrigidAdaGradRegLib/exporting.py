@@ -34,8 +34,12 @@ def export_steps(
     check_file(path, overwrite)
     if what != "report":
         described = yield from transforms.describe(transform, found.fixed)
-        grids = {"fixed": found.fixed, "moving": found.moving}
-        yield Request("export", {"what": what, "path": path, "transform": described} | grids)
+        values = {
+            "fixed": found.fixed,
+            "moving": found.moving,
+            "device": session.device_for(transform),
+        }
+        yield Request("export", {"what": what, "path": path, "transform": described} | values)
         return path
     live, tre = session.live_tre, None
     live.refresh()

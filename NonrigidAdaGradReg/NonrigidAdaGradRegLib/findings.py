@@ -19,12 +19,14 @@ from adagradreg.core.record import Record, record_from, with_tuples
 from adagradreg.core.settings import Settings
 from adagradreg.core.tre import Tre
 from adagradreg.core.verdict import Focus, Tolerances, Verdict, judge
+from NonrigidAdaGradRegLib import fingerprints
+from NonrigidAdaGradRegLib.regions import node_of
 from NonrigidAdaGradRegLib.transforms import between, map_points, moving_space
 from NonrigidAdaGradRegLib.volumes import Placed, problem_with
 
 # Saved scenes hold these attributes.
 _FINDINGS, _GUIDES = "NonrigidAdaGradReg.Findings", "NonrigidAdaGradReg.Guides"
-_SAME_MM = 0.02
+_REGION_ROLE = "AdaGradRegMeasured_{}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +55,30 @@ def volumes_of(transform: Any) -> tuple[Any, Any]:
     return fixed, moving
 
 
-def store(transform: Any, findings: Findings, fixed: Any, moving: Any) -> None:
-    transform.SetNodeReferenceID(transform.GetFixedNodeReferenceRole(), fixed.GetID())
-    transform.SetNodeReferenceID(transform.GetMovingNodeReferenceRole(), moving.GetID())
+@dataclass(frozen=True)
+class Subject:
+    """The nodes that are measured, and what they held when they were read."""
+
+    fixed: Any
+    moving: Any
+    regions: dict[str, Any]
+    contents: dict[str, Any]
+
+    @classmethod
+    def of(cls, fixed: Any, moving: Any, regions: dict[str, Any], transform: Any) -> "Subject":
+        parts = {name: r[1] if isinstance(r, tuple) else None for name, r in regions.items()}
+        numbers = _fingerprints(fixed, moving, regions, transform)
+        return cls(fixed, moving, regions, {"parts": parts, "fingerprints": numbers})
+
+    def is_unchanged(self, transform: Any) -> bool:
+        numbers = _fingerprints(self.fixed, self.moving, self.regions, transform)
+        before = self.contents["fingerprints"]
+        return all(fingerprints.agree(now, before[name]) for name, now in numbers.items())
+
+
+def store(transform: Any, findings: Findings, subject: Subject, device: str) -> None:
+    transform.SetNodeReferenceID(transform.GetFixedNodeReferenceRole(), subject.fixed.GetID())
+    transform.SetNodeReferenceID(transform.GetMovingNodeReferenceRole(), subject.moving.GetID())
     document = {
         "evidence": findings.evidence.document(),
         "maps": base64.b64encode(
@@ -64,20 +87,57 @@ def store(transform: Any, findings: Findings, fixed: Any, moving: Any) -> None:
         "grids": [asdict(findings.fixed), asdict(findings.moving)],
         "record": asdict(findings.record) if findings.record else None,
         "probes": [points.tolist() for points in _probes(transform, findings.fixed)],
+        "device": device,
     }
-    transform.SetAttribute(_FINDINGS, json.dumps(document))
+    _store_with(transform, document, subject)
+
+
+def _store_with(transform: Any, document: dict[str, Any], subject: Subject) -> None:
+    for name, region in subject.regions.items():
+        transform.SetNodeReferenceID(_REGION_ROLE.format(name), node_of(region).GetID())
+    contents = subject.contents | {"transform": fingerprints.of_transform(transform)}
+    transform.SetAttribute(_FINDINGS, json.dumps(document | {"contents": contents}))
+
+
+def migrate(transform: Any, regions: dict[str, Any]) -> None:
+    """A scene of format 2 has no fingerprints, so they are taken as it opens."""
+    text, (fixed, moving) = transform.GetAttribute(_FINDINGS), volumes_of(transform)
+    if text and "contents" not in (parsed := _parsed(text))[1] and fixed and moving:
+        measured = regions if parsed[0].evidence.structures else {}
+        _store_with(transform, parsed[1], Subject.of(fixed, moving, measured, transform))
+
+
+def regions_of(transform: Any) -> dict[str, Any]:
+    """Return the regions that were measured, as far as they are still in the scene."""
+    parts = _document_of(transform).get("contents", {}).get("parts", {})
+    nodes = {name: transform.GetNodeReference(_REGION_ROLE.format(name)) for name in parts}
+    return {
+        name: node if parts[name] is None else (node, parts[name])
+        for name, node in nodes.items()
+        if node
+    }
+
+
+def device_for(transform: Any, chosen: str) -> str:
+    """Keep to the CPU if the panel says so, or the run that made or checked the transform did."""
+    document = _document_of(transform)
+    recorded = (document.get("record") or {}).get("settings", {}).get("device")
+    return "cpu" if "cpu" in (chosen, document.get("device"), recorded) else "auto"
 
 
 def load(transform: Any, fixed: Any = None, moving: Any = None) -> Findings | None:
-    """Return nothing if they are about other volumes, or anything has been moved since."""
+    """Return nothing if they are about other volumes, or anything was moved or edited since."""
     text, own = transform.GetAttribute(_FINDINGS), volumes_of(transform)
     if not text or any(node not in (None, o) for node, o in zip((fixed, moving), own, strict=True)):
         return None
-    findings, then = _parsed(text)
-    for now, before in zip(_probes(transform, findings.fixed), then, strict=True):
-        if len(now) and not np.allclose(now, before, rtol=0, atol=_SAME_MM):
+    findings, document = _parsed(text)
+    probes = zip(_probes(transform, findings.fixed), document["probes"], strict=True)
+    compared: list[tuple[Any, Any]] = [(now, before) for now, before in probes if len(now)]
+    if contents := document.get("contents"):
+        if not Subject(*own, regions_of(transform), contents).is_unchanged(transform):
             return None
-    return findings
+        compared.append((fingerprints.of_transform(transform), contents["transform"]))
+    return findings if all(fingerprints.agree(*both) for both in compared) else None
 
 
 def required(transform: Any) -> tuple[Findings, Any, Any]:
@@ -98,13 +158,34 @@ def guides_of(transform: Any) -> Pairs | None:
 
 
 @functools.lru_cache(maxsize=2)
-def _parsed(text: str) -> tuple[Findings, list[Array]]:
+def _parsed(text: str) -> tuple[Findings, dict[str, Any]]:
     document = json.loads(text)
     values = np.frombuffer(zlib.decompress(base64.b64decode(document["maps"])), np.float16)
     fixed, moving = (Grid(**with_tuples(grid)) for grid in document["grids"])
     record = record_from(document["record"]) if document["record"] else None
     findings = Findings(Evidence.from_document(document["evidence"], values), fixed, moving, record)
-    return findings, document["probes"]
+    return findings, document
+
+
+def _document_of(transform: Any) -> dict[str, Any]:
+    text = transform.GetAttribute(_FINDINGS)
+    return _parsed(text)[1] if text else {}
+
+
+def _fingerprints(
+    fixed: Any, moving: Any, regions: dict[str, Any], transform: Any
+) -> dict[str, list[float]]:
+    volumes = {"fixed": fixed, "moving": moving}
+    numbers = {
+        name: fingerprints.of_volume(node)
+        for name, node in volumes.items()
+        if not problem_with(node)
+    }
+    for name, region in regions.items():
+        numbers[name] = fingerprints.of_region(
+            region, transform if name.startswith("moving") else None
+        )
+    return numbers
 
 
 def _probes(transform: Any, fixed: Grid) -> list[Array]:

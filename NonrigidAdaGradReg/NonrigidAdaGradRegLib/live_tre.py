@@ -18,6 +18,7 @@ from NonrigidAdaGradRegLib.parameters import Parameters, Role
 
 _POINT_EVENTS = ("PointAddedEvent", "PointRemovedEvent", "PointModifiedEvent")
 _REGION_EVENTS = ("TransformModifiedEvent", "ImageDataModifiedEvent", "PointModifiedEvent")
+_SEGMENTATIONS = ("fixed_segmentation", "moving_segmentation")
 _TOLERANCES = ("tolerance", "dice_tolerance", "volume_tolerance")
 
 
@@ -64,7 +65,9 @@ class LiveTre(slicer.util.VTKObservationMixin):
     def _watch(self) -> None:
         parameters, nodes = self._parameters, self._nodes() + self._volumes()
         looks = [parameters.get("ShowErrors"), parameters.get("ShowBefore")]
-        watched = [*nodes, *looks, parameters.region(Role.FOCUS), self._tolerances()]
+        measured = findings.regions_of(nodes[2]).values() if nodes[2] else ()
+        edited = {*filter(None, self._volumes()), *map(regions.node_of, measured)}
+        watched = [*nodes, edited, *looks, parameters.region(Role.FOCUS), self._tolerances()]
         if watched == self._watched:
             return
         if watched[:2] != self._watched[:2]:
@@ -73,15 +76,20 @@ class LiveTre(slicer.util.VTKObservationMixin):
         self.removeObservers()
         for node in set(filter(None, nodes)):
             self._observe(node, ("TransformModifiedEvent", *_POINT_EVENTS), self._schedule)
+        for node in edited:
+            self._observe_contents(node, self._schedule)
         if focus := parameters.node(Role.FOCUS):
-            self._observe(focus, _REGION_EVENTS, self._refocus)
-            for event in (vtk.vtkCommand.ModifiedEvent, *regions.SEGMENT_EVENTS):
-                self.addObserver(focus, event, self._refocus)
+            self._observe_contents(focus, self._refocus)
         self._refocus()
+
+    def _observe_contents(self, node: Any, observer: Callable[..., None]) -> None:
+        self._observe(node, _REGION_EVENTS, observer)
+        for event in (vtk.vtkCommand.ModifiedEvent, *regions.SEGMENT_EVENTS):
+            self.addObserver(node, event, observer)
 
     def _observe(self, node: Any, names: tuple[str, ...], observer: Callable[..., None]) -> None:
         for name in names:
-            if hasattr(node, name):
+            if hasattr(node, name) and not self.hasObserver(node, getattr(node, name), observer):
                 self.addObserver(node, getattr(node, name), observer)
 
     def _refocus(self, *_event: object) -> None:
@@ -107,6 +115,11 @@ class LiveTre(slicer.util.VTKObservationMixin):
             tre = self.assessment.tre if self.assessment else None
             tables.update_tre_table(parameters, tre)
             overlay.draw(parameters, tre if parameters.get("ShowErrors") else None, self.selected)
+        if transform:
+            chosen = {name: parameters.region(Role[name.upper()]) for name in _SEGMENTATIONS}
+            findings.migrate(transform, {name: r for name, r in chosen.items() if r is not None})
+            # A check may have measured other regions.
+            self._watch()
         self.findings = findings.load(transform, *self._volumes()) if transform else None
         try:
             self.verdict = self._judge(tre) if transform else None

@@ -157,11 +157,13 @@ class RegistrationLogic:
         inputs = _inputs(fixedVolume, movingVolume, fixedLandmarks, movingLandmarks, options)
         return self._job(check_steps(self.session, inputs, transform, options), inputs).wait()
 
-    def apply(self, transform: Any, node: Any, *, to: str = "fixed", grid: Any = None) -> Any:
+    def apply(
+        self, transform: Any, node: Any, *, to: str = "fixed", grid: Any = None, kind: str = "auto"
+    ) -> Any:
         """Return a new node: a volume, segmentation, model or markups, in the other space."""
         from NonrigidAdaGradRegLib.carrying import carry_steps
 
-        return self.run(carry_steps(self.session, transform, node, to, grid), [node]).wait()
+        return self.run(carry_steps(self.session, transform, node, to, grid, kind), [node]).wait()
 
     def showMap(self, transform: Any, name: str) -> Any:
         """Show `jacobian`, `doubt`, `difference` or `checkerboard`, and return its volume."""

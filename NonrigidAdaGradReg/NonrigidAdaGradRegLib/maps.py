@@ -36,6 +36,7 @@ def map_steps(session: Session, transform: Any, name: str) -> Steps[Any]:
         text = _("There is no map '{name}'; use {known}.")
         raise InputError(text.format(name=name, known=", ".join(NAMES)))
     parameters, (found, fixed, _moving) = session.parameters, findings.required(transform)
+    device = {"device": session.device_for(transform)}
     if name == "doubt":
         maps, scale = found.evidence.maps, colours.doubt_scale(found.evidence.voxel_mm)
         voxels = Voxels(np.nan_to_num(maps["doubt_mm"], nan=UNKNOWN_MM), maps.grid)
@@ -44,11 +45,13 @@ def map_steps(session: Session, transform: Any, name: str) -> Steps[Any]:
         node.GetDisplayNode().SetInterpolate(False)
     elif name == "jacobian":
         described = yield from transforms.describe(transform, found.fixed)
-        answer = yield Request("jacobian", {"transform": described, "grid": found.fixed})
+        answer = yield Request("jacobian", {"transform": described, "grid": found.fixed} | device)
         node = _add(parameters, _("Jacobian"), answer["map"])
         _colour(parameters, node, Role.JACOBIAN_COLOURS, colours.JACOBIAN_SCALE)
     else:
-        answer = yield Request("blend", (yield from read_volumes(transform)) | {"name": name})
+        answer = yield Request(
+            "blend", (yield from read_volumes(transform)) | {"name": name} | device
+        )
         title, (low, high) = _("Checkerboard"), answer["window"]
         if name == "difference":
             title, low, high = _("Difference"), (low - high) / 3, (high - low) / 3

@@ -59,6 +59,13 @@ def parts_of(node: Any) -> dict[str, str]:
     return {}
 
 
+def named_parts(node: Any, part: Any) -> dict[str, str]:
+    wanted = str(part).strip().casefold()
+    return {
+        k: name for k, name in parts_of(node).items() if wanted in (k.casefold(), name.casefold())
+    }
+
+
 def read(region: Any, grid: Grid, transform: Any = None) -> Generator[Progress, None, list[Layer]]:
     """`grid` is that of the image that the region belongs to."""
     node, part = region if isinstance(region, tuple) else (region, None)
@@ -67,8 +74,7 @@ def read(region: Any, grid: Grid, transform: Any = None) -> Generator[Progress, 
         return [_box(node, space)]
     chosen = None
     if part is not None:
-        parts, wanted = parts_of(node), str(part).strip().casefold()
-        chosen = {k: name for k, name in parts.items() if wanted in (k.casefold(), name.casefold())}
+        chosen = named_parts(node, part)
         if not chosen:
             text = _("A chosen structure, '{part}', does not exist; choose another.")
             raise InputError(text.format(part=part))

@@ -118,19 +118,22 @@ def check_engine(session: Session) -> None:
         raise RegistrationError(problem)
 
 
-def read_pair(session: Session, inputs: Inputs, transform: Any) -> Steps[dict[str, Any]]:
-    """Return the part of a request that holds the volumes and what goes with them.
+def read_pair(
+    session: Session, inputs: Inputs, transform: Any
+) -> Steps[tuple[dict[str, Any], findings.Subject]]:
+    """Return the part of a request that holds the volumes and what goes with them, and its subject.
 
     Whatever belongs to the moving volume is read without `transform`.
     """
     session.worker.start()
+    subject = findings.Subject.of(inputs.fixed, inputs.moving, inputs.sources.regions(), transform)
     fixed = yield from volumes.Placed.of(inputs.fixed).read()
     space = moving_space(inputs.moving, transform)
     moving = yield from volumes.Placed.of(inputs.moving, space).read()
     sources = yield from inputs.sources.read(fixed.grid, moving.grid, transform)
     if session.worker.state is State.STARTING:
         yield Progress(0, _("Loading the engine"))
-    return {"fixed": fixed, "moving": moving, "sources": sources}
+    return {"fixed": fixed, "moving": moving, "sources": sources}, subject
 
 
 def registration_steps(
@@ -141,9 +144,9 @@ def registration_steps(
     check_ready(session, inputs, outputs)
 
     def steps() -> Steps[Outcome]:
-        values = yield from read_pair(session, inputs, inputs.sources.initial)
+        values, subject = yield from read_pair(session, inputs, inputs.sources.initial)
         answer = yield Request("register", values | options)
-        return add_to_scene(session, inputs, outputs, answer)
+        return add_to_scene(session, inputs, outputs, answer, subject)
 
     return steps()
 
@@ -156,7 +159,11 @@ def transform_for(answer: dict[str, Any]) -> Any:
 
 
 def add_to_scene(
-    session: Session, inputs: Inputs, outputs: Outputs, answer: dict[str, Any]
+    session: Session,
+    inputs: Inputs,
+    outputs: Outputs,
+    answer: dict[str, Any],
+    subject: findings.Subject,
 ) -> Outcome:
     record: Record = answer["record"]
     found = findings.Findings(answer["evidence"], record.fixed_grid, record.moving_grid, record)
@@ -169,7 +176,7 @@ def add_to_scene(
     slicer.mrmlScene.AddNode(transform)
     if (initial := inputs.sources.initial) and initial.GetScene():
         transform.SetNodeReferenceID(INITIAL_ROLE, initial.GetID())
-    findings.store(transform, found, inputs.fixed, inputs.moving)
+    findings.store(transform, found, subject, record.settings.device)
     volume = table = tre = None
     if outputs.volume:
         name = _("{moving} warped").format(**names)

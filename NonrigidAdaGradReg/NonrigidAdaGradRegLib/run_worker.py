@@ -9,4 +9,4 @@ if __name__ == "__main__":
 
     from adagradreg.worker import main
 
-    main()
+    main(sys.argv[1] if sys.argv[1:] else "cpu")

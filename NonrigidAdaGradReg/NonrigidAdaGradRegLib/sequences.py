@@ -17,13 +17,25 @@ from adagradreg.core.geometry import LPS_RAS_SIGNS, Array
 from adagradreg.core.parcels import Voxels
 from adagradreg.core.tre import Tre
 from adagradreg.core.verdict import Verdict
-from NonrigidAdaGradRegLib import landmarks, plots, regions, tables, transforms, views, volumes
+from NonrigidAdaGradRegLib import (
+    fingerprints,
+    landmarks,
+    plots,
+    regions,
+    tables,
+    transforms,
+    views,
+    volumes,
+)
 from NonrigidAdaGradRegLib.job import Request, Steps
 from NonrigidAdaGradRegLib.parameters import Role
 from NonrigidAdaGradRegLib.registration import Inputs, Outputs, check_engine, for_worker, obstacle
 from NonrigidAdaGradRegLib.session import Session
 
 DIRECTIONS = ("to-reference", "from-reference")
+# Saved scenes hold these, in the table of phases.
+_CONTENTS = "NonrigidAdaGradReg.Contents"
+_MEASURED_ROLES = ("AdaGradRegReference", "AdaGradRegPhases")
 
 
 @dataclass(frozen=True)
@@ -72,13 +84,32 @@ def sequence_steps(
             placed = replace(volumes.Placed.of(node), parent=_parent_of(inputs.moving))
             phases.append((yield from placed.read()))
         sources = yield from inputs.sources.read(fixed.grid, phases[0].grid, None)
-        if contour is not None:
-            sources["contour"] = yield from regions.read(contour, fixed.grid)
+        for name, region in [("contour", contour), ("focus", inputs.sources.focus)]:
+            if region is not None:
+                sources[name] = yield from regions.read(region, fixed.grid)
+        contents = _fingerprints(inputs.fixed, inputs.moving)
         values = {"fixed": fixed, "phases": phases, "lists": _lists(inputs), "sources": sources}
         answer = yield Request("sequence", values | options)
-        return _add(session, inputs, outputs, direction, answer, values["lists"])
+        outcome = _add(session, inputs, outputs, direction, answer, values["lists"])
+        for role, node in zip(_MEASURED_ROLES, (inputs.fixed, inputs.moving), strict=True):
+            outcome.table.SetNodeReferenceID(role, node.GetID())
+        outcome.table.SetAttribute(_CONTENTS, json.dumps(contents))
+        session.live_tre.refresh()
+        return outcome
 
     return steps()
+
+
+def is_outdated(table: Any) -> bool:
+    """Tell whether the volumes were edited since a table of verdicts was made."""
+    text, nodes = table.GetAttribute(_CONTENTS), list(map(table.GetNodeReference, _MEASURED_ROLES))
+    return bool(text and all(nodes)) and json.loads(text) != _fingerprints(*nodes)
+
+
+def _fingerprints(reference: Any, phases: Any) -> list[list[float]]:
+    # A proxy shows another phase as its sequence plays.
+    is_proxy = slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode(reference)
+    return list(map(fingerprints.of_volume, [*_items(phases), *([] if is_proxy else [reference])]))
 
 
 def load_folder(folder: str | os.PathLike[str]) -> Any:

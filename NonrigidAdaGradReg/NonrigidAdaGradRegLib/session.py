@@ -5,6 +5,7 @@ from typing import Any
 
 import slicer
 
+from NonrigidAdaGradRegLib.findings import device_for
 from NonrigidAdaGradRegLib.live_tre import LiveTre
 from NonrigidAdaGradRegLib.parameters import Parameters
 from NonrigidAdaGradRegLib.worker_client import WorkerClient
@@ -16,6 +17,9 @@ class Session:
         self.worker = WorkerClient()
         self.live_tre = LiveTre(self.parameters)
         slicer.app.connect("aboutToQuit()", self.worker.stop)
+
+    def device_for(self, transform: Any) -> str:
+        return device_for(transform, self.parameters.settings()["device"])
 
 
 _session: Session | None = None

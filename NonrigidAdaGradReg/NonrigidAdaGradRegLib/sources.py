@@ -42,6 +42,11 @@ class Sources:
     def keywords(self) -> dict[str, Any]:
         return {word: getattr(self, name) for name, word in KEYWORDS.items()}
 
+    def regions(self) -> dict[str, Any]:
+        """Return those that the stored measures depend on. The focus is applied afresh."""
+        names = (*_FIXED_REGIONS, *_MOVING_REGIONS)
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
     def check(self) -> None:
         for name in (*_FIXED_REGIONS, *_MOVING_REGIONS, "focus"):
             if getattr(self, name) is not None and not regions.is_region(getattr(self, name)):

@@ -13,9 +13,9 @@ from vtk.util import numpy_support
 
 from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import Array, Grid, affine, transformed
-from adagradreg.core.intensities import Intensities
 from adagradreg.core.parcels import Voxels
 from adagradreg.core.progress import Progress
+from adagradreg.core.voxel_kinds import outside_value
 from NonrigidAdaGradRegLib.transforms import FLIP, between, map_points
 
 # Small, because a transform that Slicer must invert costs microseconds for each voxel.
@@ -107,7 +107,7 @@ def _resampled(placed: Placed, labels: bool) -> Generator[Progress, None, Voxels
     reslice.SetResliceTransform(to_source)
     if not labels:
         reslice.SetInterpolationModeToLinear()
-        reslice.SetBackgroundLevel(Intensities.of(voxels).background if voxels.min() < 0 else 0)
+        reslice.SetBackgroundLevel(float(np.mean(outside_value(voxels))))
     reslice.SetOutputOrigin(0, 0, 0)
     reslice.SetOutputSpacing(1, 1, 1)
 

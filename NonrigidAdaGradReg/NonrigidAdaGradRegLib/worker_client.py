@@ -35,7 +35,7 @@ class WorkerClient:
     def __init__(self) -> None:
         self.state = State.STOPPED
         self.details: dict[str, Any] = {}
-        """`device` and `numba` once ready; `reason` if broken."""
+        """`numba` once ready, and `device` if it has looked for a GPU; `reason` if broken."""
         self.listeners: list[Callable[[], None]] = []
         self.process = qt.QProcess()
         self.process.connect("readyReadStandardOutput()", self._read)
@@ -48,13 +48,14 @@ class WorkerClient:
         self._decoder = Decoder()
         self._running = False
 
-    def start(self) -> None:
+    def start(self, device: str = "cpu") -> None:
+        """`device` is what it warms up on. Each request names its own."""
         if self._running:
             return
         self._running, self._decoder = True, Decoder()
         self._set_state(State.STARTING)
         program, *arguments = worker_command()
-        self.process.start(program, arguments)
+        self.process.start(program, [*arguments, device])
         if not self.process.waitForStarted():
             self._died()
 

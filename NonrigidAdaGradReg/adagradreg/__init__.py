@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from adagradreg.core.errors import AdaGradRegError, Cancelled, InputError, RegistrationError
 from adagradreg.core.progress import Progress
+from adagradreg.core.threads import notice_forks
 
 if TYPE_CHECKING:
     from adagradreg.api.checking import check
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from adagradreg.studies.compare import compare
     from adagradreg.studies.sequence import sequence
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AdaGradRegError",
     "Cancelled",
@@ -43,6 +44,8 @@ _LAZY = {
     "load": "api.result",
     "read_landmarks": "api.inputs",
 }
+
+notice_forks()
 
 
 def __getattr__(name: str) -> Any:

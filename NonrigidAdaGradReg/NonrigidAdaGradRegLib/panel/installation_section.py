@@ -44,10 +44,11 @@ class InstallationSection:
         ui.installButton.text = _("Install PyTorch...") if problem else _("Install numba...")
 
         device = self._binder.parameters.settings()["device"]
-        has_gpu = worker.details.get("device", "cpu") != "cpu"
+        found = worker.details.get("device")
+        has_gpu = found not in (None, "cpu")
         if problem:
             text = _("none")
-        elif device != "cpu" and worker.state is not State.READY:
+        elif device != "cpu" and found is None:
             text = (
                 _("checking...") if worker.state is State.STARTING else _("chosen at the next run")
             )
@@ -57,11 +58,7 @@ class InstallationSection:
                 _("No working GPU was found. Under Advanced, set Device to auto."),
             )
         else:
-            text = (
-                _("GPU: {name}").format(name=worker.details["device"])
-                if has_gpu and device != "cpu"
-                else _("CPU")
-            )
+            text = _("GPU: {name}").format(name=found) if has_gpu and device != "cpu" else _("CPU")
         ui.deviceLabel.text, self.problem = text, problem
         self.may_retry = worker.state is State.BROKEN
 
@@ -90,5 +87,9 @@ class InstallationSection:
         except installation.InstallationError as error:
             self._failure = str(error)
         if installation.installed_version("torch"):
-            self._worker.start()
+            self.start_worker()
         self._binder.update()
+
+    def start_worker(self) -> None:
+        is_cpu = self._binder.parameters.settings()["device"] == "cpu"
+        self._worker.start("cpu" if is_cpu else "auto")

@@ -99,7 +99,7 @@ class Panel:
             if self._installation.problem and self.job is None:
                 # It may have been installed or repaired elsewhere since.
                 self._session.worker.stop()
-            self._session.worker.start()
+            self._installation.start_worker()
         self._binder.update()
 
     def exit(self) -> None:

@@ -5,14 +5,14 @@ from typing import Any
 import slicer
 from slicer.i18n import tr as _
 
-from adagradreg.core.verdict import STATUSES
+from adagradreg.core.verdict import REVIEW, STATUSES
 from NonrigidAdaGradRegLib import plots
 from NonrigidAdaGradRegLib.panel.binding import Binder
 from NonrigidAdaGradRegLib.panel.cells import Cells
 from NonrigidAdaGradRegLib.panel.region_picker import RegionPicker
 from NonrigidAdaGradRegLib.panel.verdict_section import show_status
 from NonrigidAdaGradRegLib.parameters import Role
-from NonrigidAdaGradRegLib.sequences import DIRECTIONS
+from NonrigidAdaGradRegLib.sequences import DIRECTIONS, is_outdated
 
 
 class SequenceSection:
@@ -44,6 +44,8 @@ class SequenceSection:
             [table.GetCellText(row, column) for column in (0, 1, 2, 3, 6)]
             for row in range(table.GetNumberOfRows() if table else 0)
         ]
+        if is_edited := bool(rows) and is_outdated(table):
+            rows = [[name, REVIEW, *rest] for name, _status, *rest in rows]
         self._cells.show([[*row[:2], *map(_rounded, row[2:4])] for row in rows])
         ui.phasePlotButton.enabled = any(_rounded(row[3]) for row in rows)
         ui.phaseVerdictLabel.visible = ui.phaseReasonsLabel.visible = bool(rows)
@@ -51,6 +53,8 @@ class SequenceSection:
             name, status, *_errors, reasons = max(rows, key=lambda row: STATUSES.index(row[1]))
             show_status(ui.phaseVerdictLabel, status)
             text = _("Every phase passes.") if status == "pass" else _("Phase {name}: {reasons}")
+            if is_edited:
+                text = _("The volumes have been edited since; register again.")
             ui.phaseReasonsLabel.text = text.format(name=name, reasons=reasons)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
-from adagradreg.core.names import SIDES
+from adagradreg.core.names import KINDS, SIDES
 from NonrigidAdaGradRegLib.carrying import carry_steps
 from NonrigidAdaGradRegLib.exporting import FILES, export_steps
 from NonrigidAdaGradRegLib.job import Steps
@@ -30,6 +30,7 @@ class UseSection:
         binder.node(ui.carriedSelector, Role.CARRIED)
         binder.node(ui.carryGridSelector, Role.CARRY_GRID)
         ui.directionBox.addItems([_("From moving to fixed"), _("From fixed to moving")])
+        ui.kindBox.addItems([_("Automatic"), _("Image"), _("Dose"), _("Labels")])
         ui.carryButton.connect("clicked()", lambda: start(self._carry(), _("Carrying")))
         self._buttons = {what: getattr(ui, f"{what}Button") for what in FILES}
         for what, button in self._buttons.items():
@@ -48,7 +49,8 @@ class UseSection:
             self._parameters.judged_transform(),
             SIDES[self._ui.directionBox.currentIndex],
         )
-        return (yield from carry_steps(self._session, transform, node, to, grid))
+        kind = KINDS[self._ui.kindBox.currentIndex]
+        return (yield from carry_steps(self._session, transform, node, to, grid, kind))
 
     def _export(self, what: str) -> None:
         name, button = FILES[what], self._buttons[what]

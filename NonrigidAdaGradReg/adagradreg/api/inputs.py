@@ -17,14 +17,18 @@ from adagradreg.core.landmarks import Landmarks, Pairs
 from adagradreg.core.names import SIDES
 from adagradreg.core.settings import Settings
 from adagradreg.core.structures import Structure
+from adagradreg.core.transforms import change_of_unit
 from adagradreg.files import metadata, result_folder
 from adagradreg.files.images import ImageLike, as_image, as_registrable
 from adagradreg.files.landmarks import LandmarksLike, as_landmarks
+from adagradreg.files.source_files import paths_among
 from adagradreg.files.structures import StructuresLike, as_structures
-from adagradreg.files.transforms import as_transform, check_plausible
+from adagradreg.files.transforms import as_transform, check_not_mirrored
 
 _FEWEST_MASK_VOXELS = 500
 _SAMPLES = 2000
+# Below ten, since two scans of one body differ somewhat in any case.
+_ABOUT_TENFOLD = 6.5
 
 
 @dataclass(frozen=True)
@@ -62,14 +66,41 @@ class Inputs:
     guided: Pairs | None
     """This run's guides, and those of the result that it starts from."""
     readings: dict[str, str]
+    paths: tuple[Path, ...]
+    """What was read, and so must never be replaced."""
 
     @classmethod
     def read(cls, fixed: ImageLike, moving: ImageLike, sources: Sources, space: str) -> Self:
         """`space` is the setting `landmark_space`."""
-        # Copies on write, so that later edits by the caller do not reach the result.
-        fixed = sitk.Image(as_registrable(fixed, "fixed image"))
-        moving = sitk.Image(as_registrable(moving, "moving image"))
-        _check_dimensions(fixed, moving)
+        paths, images = (
+            paths_among([fixed, moving, *vars(sources).values()]),
+            _images(fixed, moving),
+        )
+        initial, earlier_guides = _initial(sources.initial, Grid.of(images[0]))
+        _check_units(*images, initial)
+        return cls._around(*images, sources, space, initial, paths).guided_by(earlier_guides)
+
+    @classmethod
+    def read_to_check(
+        cls, fixed: ImageLike, moving: ImageLike, transform: Any, sources: Sources, space: str
+    ) -> tuple[Self, sitk.Transform]:
+        """Also return the transform, which places the images as `initial` does for `read`."""
+        images = _images(fixed, moving)
+        given = as_transform(transform, "transform", Grid.of(images[0]))
+        _check_units(*images, given)
+        initial, earlier_guides = _initial(sources.initial, Grid.of(images[0]))
+        return cls._around(*images, sources, space, initial, ()).guided_by(earlier_guides), given
+
+    @classmethod
+    def _around(
+        cls,
+        fixed: sitk.Image,
+        moving: sitk.Image,
+        sources: Sources,
+        space: str,
+        initial: sitk.Transform | None,
+        paths: tuple[Path, ...],
+    ) -> Self:
         grids = {"fixed": Grid.of(fixed), "moving": Grid.of(moving)}
         readings = {"fixed": metadata.reading_of(fixed), "moving": metadata.reading_of(moving)}
         lists: dict[str, Landmarks | None] = {}
@@ -79,11 +110,6 @@ class Inputs:
                 None if source is None else as_landmarks(source, side, grids[side], space)
             )
             readings[name] = found.reading if found else ""
-            if "indices" in readings[name] and metadata.RESAMPLED in readings[side]:
-                raise InputError(
-                    f"The {side} {noun} are voxel indices, but their image had to be resampled; "
-                    "give them in millimetres."
-                )
         pairs = paired(lists["fixed_landmarks"], lists["moving_landmarks"], "landmarks")
         guides = paired(lists["fixed_guides"], lists["moving_guides"], "guides")
         _check_points(pairs, guides, grids)
@@ -92,7 +118,6 @@ class Inputs:
             role = {"rigid": "rigid structure"}.get(name, name.replace("_", " "))
             return inside(getattr(sources, name), role, side, grids[side], fewest_voxels)
 
-        initial, earlier_guides = _initial(sources.initial, grids["fixed"])
         guidance = Guidance(
             structures("fixed_mask", "fixed", _FEWEST_MASK_VOXELS),
             structures("moving_mask", "moving", _FEWEST_MASK_VOXELS),
@@ -106,8 +131,7 @@ class Inputs:
         )
         focus = structures("focus", "fixed")
         readings = {name: text for name, text in readings.items() if text}
-        inputs = cls(fixed, moving, pairs, guidance, segmentations, focus, guides, readings)
-        return inputs.guided_by(earlier_guides)
+        return cls(fixed, moving, pairs, guidance, segmentations, focus, guides, readings, paths)
 
     def guided_by(self, earlier: Pairs | None) -> Self:
         return replace(self, guided=landmarks.joined(earlier, self.guided))
@@ -128,6 +152,28 @@ def read_landmarks(
     """Read any landmark file as LPS millimetres. Voxel indices need their image."""
     grid = None if image is None else Grid.of(as_image(image, "image"))
     return as_landmarks(path, "", grid, Settings(landmark_space=landmark_space).landmark_space)
+
+
+def _images(fixed: ImageLike, moving: ImageLike) -> tuple[sitk.Image, sitk.Image]:
+    # Copies on write, so that later edits by the caller do not reach the result.
+    fixed = sitk.Image(as_registrable(fixed, "fixed image"))
+    moving = sitk.Image(as_registrable(moving, "moving image"))
+    _check_dimensions(fixed, moving)
+    return fixed, moving
+
+
+def _check_units(fixed: sitk.Image, moving: sitk.Image, placing: sitk.Transform | None) -> None:
+    own, other = (np.exp(np.log(Grid.of(i).sides_mm).mean(axis=1)) for i in (fixed, moving))
+    ratios = other / own / change_of_unit(placing, Grid.of(fixed))
+    least = max(ratios.min(), 1 / ratios.max())
+    # A specimen's micro-CT may be placed in a clinical scan, but not within one of its voxels.
+    spans_few_voxels = ratios[0] * own[0] > own[1] / 2 or own[0] > ratios[1] * own[1] / 2
+    if least > _ABOUT_TENFOLD and (placing is None or spans_few_voxels):
+        raise InputError(
+            f"The fixed image is about {own[1]:.3g} mm across with voxels of {own[0]:.3g} mm, and "
+            f"the moving image {other[1]:.3g} mm with {other[0]:.3g} mm, so their units differ; "
+            "save both in millimetres, or give an initial transform that places one in the other."
+        )
 
 
 def _check_dimensions(fixed: sitk.Image, moving: sitk.Image) -> None:
@@ -184,5 +230,5 @@ def _initial(source: Any, fixed: Grid) -> tuple[sitk.Transform | None, Pairs | N
         stored = result_folder.read(Path(source))
         source, guides = stored.transform, stored.guides
     transform = as_transform(getattr(source, "transform", source), "initial transform", fixed)
-    check_plausible(transform, fixed, "initial transform")
+    check_not_mirrored(transform, fixed, "initial transform")
     return transform, guides

@@ -64,7 +64,7 @@ def register_after(
     forward = monitor.part(0, 0.5) if both_ways else monitor
     found = run(inputs.fixed, inputs.moving, settings, inputs.guidance, forward, neighbour)
     transform, record, sketch = found.transform, found.record, Sketch.of(found.pair)
-    gathering = partial(gather, sketch, transform, inputs, settings)
+    gathering = partial(gather, sketch, transform, inputs, settings, dropped_mm=found.dropped_mm)
     evidence: Evidence | partial[Evidence] = (
         gathering(monitor.part(0.5, 1, "Other way")) if both_ways else partial(gathering, Monitor())
     )
@@ -85,11 +85,14 @@ def unmoved(inputs: Inputs, like: "Run") -> Result:
 def _result(transform: sitk.Transform, record: Record, inputs: Inputs, evidence: Any) -> Result:
     return Result(
         transform,
-        replace(record, readings=inputs.readings, dimension=dimension_of(inputs.fixed)),
+        replace(
+            record, readings=inputs.readings | record.readings, dimension=dimension_of(inputs.fixed)
+        ),
         inputs.pairs,
         guides=inputs.guided,
         evidence=evidence,
         focus=inputs.focus,
         fixed=inputs.fixed,
         moving=inputs.moving,
+        inputs=inputs.paths,
     )

@@ -9,22 +9,24 @@ from typing import Any
 
 import SimpleITK as sitk
 
-from adagradreg.api.carrying import Carrier
+from adagradreg.api.carrying import Carried, Carrier, safest_kind
 from adagradreg.api.inputs import inside, paired
 from adagradreg.core import flat
 from adagradreg.core.errors import InputError
 from adagradreg.core.evidence import Evidence
 from adagradreg.core.landmarks import Pairs
-from adagradreg.core.names import EXTRAS
+from adagradreg.core.names import EXTRAS, TRANSFORM
 from adagradreg.core.record import Record
 from adagradreg.core.structures import Structure
 from adagradreg.core.transforms import map_points
 from adagradreg.core.tre import Tre
 from adagradreg.core.verdict import Focus, Tolerances, Verdict, judge
-from adagradreg.files import folders, result_folder
+from adagradreg.files import folders, ownership, result_folder
 from adagradreg.files.images import ImageLike, as_scan, image_on, volume_at, write_image
 from adagradreg.files.landmarks import LandmarksLike, as_landmarks
+from adagradreg.files.source_files import paths_among
 from adagradreg.files.structures import StructuresLike
+from adagradreg.files.transforms import write_transform
 
 PathLike = str | os.PathLike[str]
 
@@ -44,10 +46,9 @@ class Result:
         fixed: sitk.Image | None = None,
         moving: sitk.Image | None = None,
         folder: Path | None = None,
+        inputs: Sequence[Path] = (),
     ) -> None:
         self._in_3d, self._is_2d = transform, record.dimension == 2
-        self.transform = flat.flattened(transform) if self._is_2d else transform
-        """Maps fixed points to moving points, in LPS millimetres."""
         self.record = record
         """The settings, the metric chosen, the linear motion, the losses and the times."""
         self.landmarks = pairs
@@ -57,6 +58,16 @@ class Result:
         self._evidence, self._focus = evidence, focus
         self._fixed, self._moving, self._folder = fixed, moving, folder
         self._inverse: sitk.Transform | None = None
+        self._inputs = tuple(inputs)
+        self._loaded = result_folder.written_in(folder) if folder else {}
+
+    @property
+    def transform(self) -> sitk.Transform:
+        """Maps fixed points to moving points, in LPS millimetres.
+
+        It is a copy: the verdict is about the transform as it was found.
+        """
+        return flat.flattened(self._in_3d) if self._is_2d else self._in_3d.Downcast()
 
     @property
     def carrier(self) -> Carrier:
@@ -68,17 +79,19 @@ class Result:
     def warped(self) -> sitk.Image:
         """The moving image on the fixed grid, computed on first use."""
         if self._moving is not None:
-            return self.warp(self._moving)
+            kind, grid = safest_kind(self._moving, None), self.record.fixed_grid
+            return self._as_given(self.carrier.resample(self._moving, "fixed", grid, kind).thing)
         path = (self._folder or Path()) / result_folder.WARPED
         return self._as_given(as_scan(path, "warped image"))
 
-    def warp(self, image: ImageLike, *, labels: bool = False) -> sitk.Image:
+    def warp(self, image: ImageLike, *, labels: bool | None = None) -> sitk.Image:
         """Resample any volume from the moving image's space onto the fixed grid.
 
-        With `labels`, values are never mixed, and what the image does not cover is 0.
+        With `labels`, values are never mixed. By default that holds for what could be a label map.
         """
         image = as_scan(image, "image")
-        return self._as_given(self.carrier.warp(image, self.record.fixed_grid, labels))
+        warped = self.carrier.carry_image(image, "fixed", None, safest_kind(image, labels)).thing
+        return warped if warped.GetDimension() == 2 else self._as_given(warped)
 
     def _as_given(self, image: sitk.Image) -> sitk.Image:
         return flat.flattened_image(image) if self._is_2d else image
@@ -95,12 +108,26 @@ class Result:
         overwrite: bool = False,
     ) -> Any:
         """Carry an image, dose, label map, segmentation, model or points to the other space."""
-        if output is not None:
-            folders.check_file(Path(output), overwrite)
-        carried = self.carrier.carry(source, to, grid, kind, landmark_space)
-        if output is not None:
-            carried.write(Path(output), overwrite)
-        return carried.thing
+        options = {"to": to, "grid": grid, "kind": kind, "landmark_space": landmark_space}
+        return self.carry(source, output, overwrite, **options).thing
+
+    def carry(
+        self, source: Any, output: PathLike | None, overwrite: bool, **options: Any
+    ) -> Carried:
+        """As `apply`, and also tell what the source was taken for."""
+        if output is None:
+            return self.carrier.carry(source, **options)
+        inputs = [*self._all_inputs(), *paths_among([source, options.get("grid")])]
+        folders.check_file(Path(output), overwrite, inputs)
+        carried = self.carrier.carry(source, **options)
+        with folders.staged_file(Path(output), overwrite, inputs) as staging:
+            carried.write(staging)
+        return carried
+
+    def _all_inputs(self) -> list[Path]:
+        """Those of a loaded result are its own files, but for the report."""
+        own = [name for name in result_folder.ALWAYS if name != result_folder.REPORT]
+        return [*self._inputs, *(self._folder / name for name in own if self._folder)]
 
     def inverse(self) -> sitk.Transform:
         """Return the transform from moving points to fixed points."""
@@ -187,7 +214,7 @@ class Result:
 
     def report(self, path: PathLike, *, title: str = "", overwrite: bool = False) -> None:
         """Write the report as one HTML file. Only the title can name the patient."""
-        with folders.staged_file(Path(path), overwrite) as staging:
+        with folders.staged_file(Path(path), overwrite, self._all_inputs()) as staging:
             self._write_report(staging, title)
 
     def _write_report(self, path: Path, title: str) -> None:
@@ -211,8 +238,10 @@ class Result:
 
         `also` names extra files: `inverse`, `field` or `jacobian`. `title` heads the report.
         """
-        extras = result_folder.checked_extras(also)
-        with folders.staged(Path(folder), overwrite, result_folder.NAMES) as staging:
+        folder, extras = Path(folder), result_folder.checked_extras(also)
+        folders.check_writable(folder, overwrite)
+        written = result_folder.written_in(folder)
+        with folders.staged(folder, overwrite, written, self._inputs) as staging:
             self.write_into(staging, extras, title)
 
     def write_into(self, staging: Path, extras: Iterable[str] = (), title: str = "") -> None:
@@ -220,21 +249,22 @@ class Result:
         stored = result_folder.Stored(
             self._in_3d, self.record, self.landmarks, self.guides, self.evidence, self.focus
         )
-        result_folder.write(staging, stored, self.warped, tre, self.verdict)
-        earlier = self._folder and self._folder / result_folder.REPORT
-        if earlier and earlier.is_file() and not title:
-            # It has the pictures, which cannot be drawn without the images.
-            shutil.copyfile(earlier, staging / result_folder.REPORT)
-        else:
+        # A loaded result's report has the pictures, which cannot be drawn without the images.
+        kept = [name for name in (TRANSFORM, result_folder.WARPED) if self._loaded.get(name)]
+        for name in kept if title else [*kept, result_folder.REPORT]:
+            if self._folder and ownership.is_unchanged(self._folder, name, self._loaded):
+                shutil.copyfile(self._folder / name, staging / name)
+        if not (staging / result_folder.REPORT).exists():
             self._write_report(staging / result_folder.REPORT, title)
         for extra in extras:
             path = staging / EXTRAS[extra]
             if extra == "inverse":
-                result_folder.write_transform(self.inverse(), path)
+                write_transform(self.inverse(), path)
             else:
                 write_image(
                     self.displacement_field() if extra == "field" else self.jacobian_map(), path
                 )
+        result_folder.write(staging, stored, self.warped, tre, self.verdict)
 
     def __repr__(self) -> str:
         record = self.record

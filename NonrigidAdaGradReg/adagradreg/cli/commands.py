@@ -4,8 +4,9 @@ import sys
 import time
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from adagradreg.api.register import register
 from adagradreg.api.result import Result, load
@@ -16,7 +17,22 @@ from adagradreg.core.names import EXIT_VERDICT_FAIL
 from adagradreg.core.progress import Progress, ProgressCallback
 from adagradreg.core.text import listed, vector_text
 from adagradreg.core.verdict import FAIL
-from adagradreg.files.folders import check_file, check_writable
+from adagradreg.files import result_folder
+from adagradreg.files.folders import check_writable
+from adagradreg.files.ownership import Written, check_replaceable
+from adagradreg.files.source_files import paths_among
+
+
+def _check_output(
+    arguments: Namespace, always: Sequence[str], written_in: Callable[[Path], Written]
+) -> None:
+    """Refuse now what saving would refuse after the work, as far as that is known."""
+    folder = arguments.output
+    check_writable(folder, arguments.overwrite)
+    given = (value for name, value in vars(arguments).items() if name != "output")
+    values = (each for value in given for each in (value if isinstance(value, list) else [value]))
+    inputs = paths_among(value for value in values if isinstance(value, Path))
+    check_replaceable(folder, always, written_in(folder), inputs)
 
 
 def _register(arguments: Namespace, progress: ProgressCallback) -> Result:
@@ -41,14 +57,13 @@ def _demo(arguments: Namespace, progress: ProgressCallback) -> Result:
 
 
 def _apply(arguments: Namespace) -> int:
-    check_file(arguments.output, arguments.overwrite)
     result = load(arguments.result)
-    carried = result.carrier.carry(
-        arguments.input, arguments.to, arguments.grid, arguments.kind, **settings_of(arguments)
+    options = {name: getattr(arguments, name) for name in ("to", "grid", "kind")}
+    carried = result.carry(
+        arguments.input, arguments.output, arguments.overwrite, **options, **settings_of(arguments)
     )
-    carried.write(arguments.output, arguments.overwrite)
     if not arguments.quiet:
-        how = f" ({text})" if (text := getattr(carried.thing, "reading", "")) else ""
+        how = f" ({carried.reading})" if carried.reading else ""
         _print(f"Carried as {carried.kind}{how} to the {arguments.to} image: {arguments.output}")
     if result.verdict.status == FAIL:
         print("adagradreg: The registration's verdict is fail; see its report.", file=sys.stderr)
@@ -60,7 +75,7 @@ def _exit_status(result: Result) -> int:
 
 
 def _compare(arguments: Namespace) -> int:
-    from adagradreg.studies.compare import compare
+    from adagradreg.studies.compare import ALWAYS, compare, written_in
 
     if len(arguments.images) % 2:
         raise InputError("The images do not make pairs; give FIXED MOVING for each case.")
@@ -71,7 +86,7 @@ def _compare(arguments: Namespace) -> int:
             "The landmarks do not match the cases; give a fixed and a moving file for each."
         )
     varied = {name: " ".join(values) for name in VARIED if (values := getattr(arguments, name))}
-    check_writable(arguments.output, arguments.overwrite)
+    _check_output(arguments, ALWAYS, written_in)
     with _progress_bar(arguments.quiet) as progress:
         cases = zip(*columns, *filter(None, lists), strict=True)
         outcome = compare(cases, progress=progress, cancel=None, **varied, **settings_of(arguments))
@@ -85,8 +100,9 @@ def _compare(arguments: Namespace) -> int:
 
 def _sequence(arguments: Namespace) -> int:
     from adagradreg.studies.sequence import sequence
+    from adagradreg.studies.sequence_result import ALWAYS, written_in
 
-    check_writable(arguments.output, arguments.overwrite)
+    _check_output(arguments, ALWAYS, written_in)
     own = ("phases", "reference", "landmarks", "reference_landmarks", "contour")
     given = {name: getattr(arguments, name) for name in own} | sources_of(arguments)
     with _progress_bar(arguments.quiet) as progress:
@@ -140,7 +156,7 @@ def _with_summary(
 ) -> Callable[[Namespace], int]:
     def command(arguments: Namespace) -> int:
         began = time.perf_counter()
-        check_writable(arguments.output, arguments.overwrite)
+        _check_output(arguments, result_folder.ALWAYS, result_folder.written_in)
         with _progress_bar(arguments.quiet) as progress:
             result = work(arguments, progress)
         if not arguments.quiet:

@@ -46,6 +46,7 @@ def _run(given: dict[str, str]) -> int:
     from adagradreg.api.register import register
     from adagradreg.files import result_folder
     from adagradreg.files.images import write_image
+    from adagradreg.files.transforms import write_transform
 
     placements = json.loads(given["placements"])
     inputs = {
@@ -61,7 +62,7 @@ def _run(given: dict[str, str]) -> int:
         print(f"Verdict: {verdict}", file=sys.stderr)
         return EXIT_VERDICT_FAIL
     if "outputTransform" in given:
-        result_folder.write_transform(result.transform, Path(given["outputTransform"]))
+        write_transform(result.transform, Path(given["outputTransform"]))
     if "outputVolume" in given:
         write_image(result.warped, Path(given["outputVolume"]))
     if "outputTable" in given:

@@ -113,6 +113,8 @@ class Evidence:
     guide_misses_mm: dict[str, float] = field(default_factory=dict)
     rigid_misses_mm: dict[str, float] = field(default_factory=dict)
     """How far each rigid structure is from moving as a rigid body."""
+    dropped_mm: float | None = None
+    """The mean size of a deformation that was only noise, and has given way to a rigid motion."""
 
     @property
     def inverse_consistency(self) -> dict[str, float] | None:

@@ -1,7 +1,7 @@
 """Voxel grids and 4 x 4 matrices in physical space."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 Array = NDArray[Any]
 
 LPS_RAS_SIGNS = np.array([-1.0, -1.0, 1.0])
+RESAMPLED_KEY = "adagradreg_resampled"
+"""In the metadata of an image whose reader had to put it on another grid."""
 
 
 @dataclass(frozen=True)
@@ -24,17 +26,20 @@ class Grid:
     spacing: tuple[float, ...]
     origin: tuple[float, ...]
     direction: tuple[float, ...]
+    is_resampled: bool = field(default=False, compare=False)
+    """These are not the voxels of the image's files, so no other program's indices fit them."""
 
     @classmethod
     def of(cls, image: "sitk.Image") -> Self:
-        return cls(image.GetSize(), image.GetSpacing(), image.GetOrigin(), image.GetDirection())
+        placement = image.GetSpacing(), image.GetOrigin(), image.GetDirection()
+        return cls(image.GetSize(), *placement, image.HasMetaDataKey(RESAMPLED_KEY))
 
     @classmethod
     def from_matrix(cls, array_index_to_lps: Array, shape: tuple[int, ...]) -> Self:
         steps, origin = array_index_to_lps[:3, 2::-1], array_index_to_lps[:3, 3]
         spacing = np.linalg.norm(steps, axis=0)
-        placement = (tuple(a.ravel().tolist()) for a in (spacing, origin, steps / spacing))
-        return cls(tuple(shape[::-1]), *placement)
+        placement = [tuple(a.ravel().tolist()) for a in (spacing, origin, steps / spacing)]
+        return cls(tuple(shape[::-1]), placement[0], placement[1], placement[2])
 
     @property
     def axes_lps(self) -> Array:
@@ -58,6 +63,12 @@ class Grid:
     def voxel_ml(self) -> float:
         return float(np.prod(self.spacing)) / 1000
 
+    @property
+    def sides_mm(self) -> Array:
+        """The spacing and the extent, as rows, along the axes with more than one voxel."""
+        sides = np.array([self.spacing, np.multiply(self.spacing, self.size)])
+        return np.asarray(sides[:, np.array(self.size) > 1])
+
     def array_indices(self, points_lps: Array) -> Array:
         return transformed(np.linalg.inv(self.array_index_to_lps), points_lps)
 
@@ -70,8 +81,8 @@ class Grid:
         """Return the centre of every voxel, in the array's order."""
         return transformed(self.array_index_to_lps, np.indices(self.size[::-1]).reshape(3, -1).T)
 
-    def corners_lps(self) -> Array:
-        voxels = Box(np.full(3, -0.5), np.array(self.size[::-1]) - 0.5)
+    def corners_lps(self, of_centres: bool = False) -> Array:
+        voxels = Box(np.zeros(3), np.array(self.size[::-1]) - 1).grown(0 if of_centres else 0.5)
         return transformed(self.array_index_to_lps, voxels.corners())
 
     def part(self, cut: tuple[slice, ...]) -> "Grid":
@@ -98,6 +109,15 @@ class Grid:
         return np.asarray(
             ((index >= -reach) & (index <= np.array(self.size[::-1]) - 1 + reach)).all(axis=1)
         )
+
+    def meets(self, points_lps: Array, margin_mm: float = 0) -> bool:
+        """Tell whether the box around these points, along the grid's axes, touches the grid."""
+        index, reach = (
+            self.array_indices(points_lps),
+            0.5 + margin_mm / np.array(self.spacing[::-1]),
+        )
+        last = np.array(self.size[::-1]) - 1
+        return bool(((index.max(axis=0) > -reach) & (index.min(axis=0) < last + reach)).all())
 
     def place(self, image: "sitk.Image") -> "sitk.Image":
         """Give `image` this grid's position, and return it."""

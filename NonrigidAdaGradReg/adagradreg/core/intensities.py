@@ -9,8 +9,7 @@ from adagradreg.core.geometry import Array
 
 AIR_HU = -1000.0
 _SAMPLES = 50_000
-_DRAWN_VALUES = 16
-_EVEN_SHARE = 0.5
+DRAWN_VALUES = 16
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class Intensities:
         water = _stored_water(sample, content)
         if water is not None and np.median(corners) > water + 150:
             water = None  # No CT is surrounded by bone.
-        return cls(water, fill, float(low), float(high), len(np.unique(content)) <= _DRAWN_VALUES)
+        return cls(water, fill, float(low), float(high), len(np.unique(content)) <= DRAWN_VALUES)
 
     @property
     def background(self) -> float:
@@ -80,26 +79,6 @@ def grey(voxels: Array) -> Array:
     if voxels.ndim == 3:
         return voxels
     return np.asarray(voxels[..., : 3 if voxels.shape[3] > 2 else 1].mean(axis=3, dtype=np.float32))
-
-
-def background_of(voxels: Array) -> Array | float:
-    """Return what to put where an image ends; for a picture, its rim's colour."""
-    if voxels.ndim == 3:
-        return Intensities.of(voxels).background
-    rows = voxels.reshape(*sorted(voxels.shape[:3], key=lambda count: count > 1), -1)[0]
-    return np.asarray(np.median(np.vstack([rows[0], rows[-1], rows[:, 0], rows[:, -1]]), axis=0))
-
-
-def looks_like_labels(voxels: Array) -> bool:
-    """Tell whole numbers in even patches from a scan, even one with a flat background."""
-    rows = voxels[:: max(1, len(voxels) // 64), :: max(1, voxels.shape[1] // 64)]
-    if not (rows != rows.flat[0]).any():
-        rows = voxels
-    if voxels.ndim > 3 or (rows != rows.round()).any():
-        return False
-    inner = ((rows != rows.min()) & (rows != rows.max()))[:, :, 1:]
-    same = rows[:, :, 1:] == rows[:, :, :-1]
-    return bool(len(np.unique(rows)) <= _DRAWN_VALUES or same[inner].mean() > _EVEN_SHARE)
 
 
 def _commonest(values: Array) -> float:

@@ -3,6 +3,7 @@
 CLI_TITLE = "Nonrigid AdaGrad Registration (batch)"
 EXIT_FAILED, EXIT_BAD_INPUT, EXIT_VERDICT_FAIL = 1, 2, 3
 
+RECORD, TRANSFORM = "result.json", "transform.h5"
 EXTRAS = {"inverse": "inverse.h5", "field": "displacement.nrrd", "jacobian": "jacobian.nrrd"}
 """The files that a result folder holds on request."""
 SIDES = ("fixed", "moving")

@@ -61,8 +61,8 @@ def record_from(document: dict[str, Any]) -> Record:
         settings=Settings(**document["settings"]),
         metric=MetricChoice(**document["metric"]),
         linear=LinearMotion(**with_tuples(document["linear"])),
-        fixed_grid=Grid(**with_tuples(document["fixed_grid"])),
-        moving_grid=Grid(**with_tuples(document["moving_grid"])),
+        fixed_grid=_grid_from(document, "fixed"),
+        moving_grid=_grid_from(document, "moving"),
         history=tuple(LevelRecord(**with_tuples(level)) for level in document["history"]),
         seconds=document["seconds"],
         device=document["device"],
@@ -71,6 +71,12 @@ def record_from(document: dict[str, Any]) -> Record:
         readings=document.get("readings", {}),
         dimension=document.get("dimension", 3),
     )
+
+
+def _grid_from(document: dict[str, Any], side: str) -> Grid:
+    # Result folders of format 2 say this only in words.
+    was_resampled = "resampled" in document.get("readings", {}).get(side, "")
+    return Grid(**with_tuples({"is_resampled": was_resampled} | document[f"{side}_grid"]))
 
 
 def with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

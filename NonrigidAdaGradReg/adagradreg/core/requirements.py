@@ -2,20 +2,27 @@
 
 import importlib.util
 import sys
+from collections.abc import Iterable
 
-_ENGINE = ("numpy", "scipy", "SimpleITK", "torch", "charset_normalizer", "jinja2", "PIL", "pydicom")
+_ENGINE = (
+    *("numpy", "scipy", "SimpleITK", "torch", "charset_normalizer", "jinja2", "PIL", "pydicom"),
+    "filelock",
+)
 _FURTHER = {
     "demo": ("matplotlib",),
     "compare": ("matplotlib",),
     "sequence": ("matplotlib",),
-    "batch": ("filelock", "psutil"),
+    "batch": ("psutil",),
 }
 _ON_PYPI = {"PIL": "pillow", "distributed": '"dask[distributed]"'}
 
 
 def missing_packages(command: str, *further: str) -> str:
+    return missing([*_ENGINE, *_FURTHER.get(command, ()), *further])
+
+
+def missing(needed: Iterable[str]) -> str:
     """Return a sentence with the command that installs them, or nothing. None is imported."""
-    needed = (*_ENGINE, *_FURTHER.get(command, ()), *further)
     names = [_ON_PYPI.get(name, name) for name in needed if importlib.util.find_spec(name) is None]
     if not names:
         return ""

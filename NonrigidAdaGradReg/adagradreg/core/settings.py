@@ -10,6 +10,7 @@ from typing import Any
 
 from adagradreg.core import catalog
 from adagradreg.core.errors import InputError
+from adagradreg.core.text import quoted
 
 
 @dataclass(frozen=True)
@@ -235,4 +236,6 @@ def parse_numbers(text: str) -> tuple[float, ...]:
     try:
         return () if [part.lower() for part in parts] == ["auto"] else tuple(map(float, parts))
     except ValueError:
-        raise InputError(f"'{text}' is not a list of numbers; write it like 0.5,0.25.") from None
+        raise InputError(
+            f"{quoted(text)} is not a list of numbers; write it like 0.5,0.25."
+        ) from None

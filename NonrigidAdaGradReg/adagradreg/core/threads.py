@@ -3,6 +3,24 @@
 import atexit
 import gc
 import os
+import sys
+
+_forked_with_torch = False
+
+
+def _note_fork() -> None:
+    global _forked_with_torch
+    _forked_with_torch = "torch" in sys.modules
+
+
+def notice_forks() -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_note_fork)
+
+
+def forked_with_torch() -> bool:
+    """Tell whether the parent may have started torch's threads, which this process then lacks."""
+    return _forked_with_torch
 
 
 def share_cores_politely() -> None:

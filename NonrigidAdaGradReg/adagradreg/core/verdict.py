@@ -271,6 +271,11 @@ class _Judgement:
                 PASS,
                 f"Nothing folds; the Jacobian is from {jacobian.min:.2f} to {jacobian.max:.2f}.",
             )
+        if evidence.dropped_mm is not None:
+            self.not_checked.append(
+                f"a deformation of {evidence.dropped_mm:.1g} mm, which the images do not bear out, "
+                "so that the result is a rigid motion"
+            )
         if _is_uneven(evidence, known):
             yield Reason(REVIEW, "Volume changes more unevenly than it does in one person's body.")
         trips_mm = self._map(evidence, "round_trip_mm")

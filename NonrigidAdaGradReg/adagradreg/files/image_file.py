@@ -1,91 +1,140 @@
-"""Reading one image file, and catching what ITK would misread without complaint."""
+"""The image formats that are read. ITK knows more, but misplaces or fills up some of those."""
 
-import gzip
-import math
 import os
-import struct
+import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
 from adagradreg.core.errors import InputError
+from adagradreg.core.requirements import missing
+from adagradreg.files import metadata
 from adagradreg.files.limits import check_size
+from adagradreg.files.source_files import is_dicom, text_header
+from adagradreg.files.units import header_unit_mm, mm_per
 
-# ITK knows these endings in lower case only.
-_READERS = {
-    ".mha": "MetaImageIO",
-    ".mhd": "MetaImageIO",
-    ".jpg": "JPEGImageIO",
-    ".jpeg": "JPEGImageIO",
+DICOM = "DICOM"
+_ENDINGS = {
+    "NIfTI": (".nii", ".nii.gz", ".hdr", ".hdr.gz", ".img", ".img.gz"),
+    "NRRD": (".nrrd", ".nhdr"),
+    "MetaImage": (".mha", ".mhd"),
+    "PNG": (".png",),
+    "JPEG": (".jpg", ".jpeg"),
+    "BMP": (".bmp",),
+    "TIFF": (".tif", ".tiff"),
 }
-_NIFTI_BYTES, _SFORM_CODE, _SFORM = 348, 254, 280
-_SKEW = 1e-3
+_READERS = {"NRRD": "Nrrd", "MetaImage": "Meta"}
+_IN_SLICER = "open it in 3D Slicer, check its voxel size and its sides, and save it as NRRD"
+_IN_IMAGEJ = "open it in Fiji, and save it as TIFF"
+# Each with its endings, and how to convert it.
+_REFUSED = {
+    "MINC": ((".mnc", ".mnc2", ".minc", ".mnc.gz"), "convert it with mnc2nii"),
+    "FreeSurfer MGH": ((".mgh", ".mgz"), "convert it to NIfTI with mri_convert"),
+    "Philips PAR/REC": ((".par", ".rec"), "convert it with dcm2niix"),
+    "AFNI": ((".head", ".brik", ".brik.gz"), "convert it with 3dAFNItoNIFTI"),
+    "VTK image": ((".vtk", ".vti"), _IN_SLICER),
+    "GIPL": ((".gipl", ".gipl.gz"), _IN_SLICER),
+    "MRC": ((".mrc", ".map"), _IN_SLICER),
+    "HDF5": ((".h5", ".hdf5", ".hdf", ".he5", ".hd5"), _IN_SLICER),
+    "Stimulate": ((".spr", ".sdt"), _IN_SLICER),
+    "Bruker": (("2dseq",), _IN_SLICER),
+    "Bio-Rad PIC": ((".pic",), _IN_IMAGEJ),
+    "Zeiss LSM or CZI": ((".lsm", ".czi"), _IN_IMAGEJ),
+    "JPEG 2000": ((".jp2", ".j2k"), _IN_IMAGEJ),
+}
+_SPACE_UNITS = re.compile(r"^(?:space units:|DistanceUnits *=)(.*)", re.M | re.I)
+_AXIS_UNITS = re.compile(r"^units:(.*)", re.M | re.I)
+_OTHER_SPACE = re.compile(r"^space: *(right|left)-anterior|^space: *[RL]AS", re.M | re.I)
+
+
+@contextmanager
+def reading(path: Path, name: str) -> Iterator[None]:
+    if not os.path.exists(path):
+        raise InputError(f"{name} does not exist; check the path.")
+    try:
+        yield
+    except InputError:
+        raise
+    except PermissionError as error:
+        raise InputError(f"{name} may not be opened; check the files' permissions.") from error
+    except (RuntimeError, OSError, EOFError, SyntaxError, ValueError, zlib.error) as error:
+        raise InputError(
+            f"{name} cannot be read; check that it is a complete file, in the format that its "
+            "name says."
+        ) from error
+
+
+def format_of(path: Path, name: str) -> str:
+    if path.is_dir():
+        return DICOM
+    lower = path.name.lower()
+    for format_name, endings in _ENDINGS.items():
+        if lower.endswith(endings):
+            # Some scanners end their DICOM files in .img.
+            return DICOM if lower.endswith(".img") and _has_dicom_mark(path) else format_name
+    for format_name, (endings, remedy) in _REFUSED.items():
+        if lower.endswith(endings) and not _has_dicom_mark(path):
+            raise InputError(f"{name} is in the {format_name} format, which is not read; {remedy}.")
+    if is_dicom(path):
+        return DICOM
+    raise InputError(
+        f"{name} cannot be read, as it is none of {', '.join([DICOM, *_ENDINGS])}; {_IN_SLICER}."
+    )
+
+
+def _has_dicom_mark(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
 
 
 def read_file(path: Path, name: str) -> sitk.Image:
-    reader, is_nifti = sitk.ImageFileReader(), path.name.lower().endswith((".nii", ".nii.gz"))
-    if is_nifti:
-        _check_nifti(path, name)
+    """Read any supported format but DICOM."""
+    format_name = format_of(path, name)
+    if format_name == "NIfTI":
+        if problem := missing(["nibabel"]):
+            raise InputError(problem)
+        from adagradreg.files.nifti import read_nifti
+
+        return read_nifti(path, name)
+    reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
-    reader.SetImageIO(_READERS.get(path.suffix.lower(), ""))
+    reader.SetImageIO(f"{_READERS.get(format_name, format_name)}ImageIO")
     reader.ReadImageInformation()
     check_size(reader.GetSize(), name, reader.GetNumberOfComponents())
-    if _is_cut_nifti(path, reader) if is_nifti else _is_cut_jpeg(path):
+    if format_name in _READERS:
+        return _in_millimetres(reader.Execute(), text_header(path), name)
+
+    from adagradreg.files import pictures
+
+    if pictures.is_cut(path, format_name):
         raise InputError(f"{name} is cut short; copy or download the complete file again.")
     image: sitk.Image = reader.Execute()
+    if format_name == "TIFF":
+        pictures.calibrate_tiff(image, path, name)
     return image
 
 
-def _is_packed(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == b"\x1f\x8b"
-
-
-def _check_nifti(path: Path, name: str) -> None:
-    """ITK takes the qform in place of a sheared sform, and so puts the voxels elsewhere."""
-    ending = path.name[path.name.lower().rindex(".nii") :]
-    if not (ending.islower() or ending.isupper()):
-        raise InputError(f"{name} mixes letter cases in '{ending}'; rename it to {ending.lower()}.")
-    with gzip.open(path) if _is_packed(path) else path.open("rb") as file:
-        header = file.read(_NIFTI_BYTES)
-    for order in "<>" if len(header) == _NIFTI_BYTES else "":
-        size, code = (
-            struct.unpack_from(order + f, header, at)[0] for f, at in [("i", 0), ("h", _SFORM_CODE)]
-        )
-        if size == _NIFTI_BYTES and code > 0:
-            axes = np.reshape(struct.unpack_from(order + "12f", header, _SFORM), (3, 4))[:, :3]
-            axes /= np.linalg.norm(axes, axis=0) + 1e-30
-            if np.abs(np.triu(axes.T @ axes, 1)).max() > _SKEW:
-                raise InputError(
-                    f"{name} is sheared, as by gantry tilt; give its DICOM folder, or resample it."
-                )
-
-
-def _is_cut_nifti(path: Path, header: sitk.ImageFileReader) -> bool:
-    """ITK fills the rest with zeros."""
-    voxel_bytes = int(header.GetMetaData("bitpix")) // 8
-    needed = int(float(header.GetMetaData("vox_offset"))) + voxel_bytes * math.prod(
-        header.GetSize()
+def _in_millimetres(image: sitk.Image, header: str, name: str) -> sitk.Image:
+    """ITK passes over the unit, and turns a NRRD's axes to LPS but not its vectors."""
+    if _OTHER_SPACE.search(header):
+        metadata.mark_not_lps_mm(image)
+    of_space, of_axes = (
+        re.findall(r'[^\s"]+', " ".join(line.findall(header)))
+        for line in (_SPACE_UNITS, _AXIS_UNITS)
     )
-    if not _is_packed(path):
-        return path.stat().st_size < needed
-    with path.open("rb") as file:
-        # A whole gzip file usually ends with this length, which saves unpacking it twice.
-        file.seek(-4, os.SEEK_END)
-        if int.from_bytes(file.read(), "little") == needed % 2**32:
-            return False
-    try:
-        with gzip.open(path) as unpacked:
-            return unpacked.seek(needed) < needed
-    except (EOFError, OSError, zlib.error):
-        return True
-
-
-def _is_cut_jpeg(path: Path) -> bool:
-    """ITK fills the rest with grey. An end mark must follow the last scan's start."""
-    if path.suffix.lower() not in (".jpg", ".jpeg"):
-        return False
-    data = path.read_bytes()
-    return data.rfind(b"\xff\xd9") < data.rfind(b"\xff\xda")
+    count = min(image.GetDimension(), 3)
+    # An axis may also be one of time.
+    lengths = of_space[:count] or list(filter(mm_per, of_axes))
+    scales = [header_unit_mm(unit, name) for unit in lengths] or [1.0]
+    if len(set(scales)) > 1:
+        raise InputError(f"{name} has a different unit on each axis; save it in millimetres.")
+    if scales[0] != 1:
+        scale = np.where(np.arange(image.GetDimension()) < count, scales[0], 1)
+        image.SetSpacing((scale * image.GetSpacing()).tolist())
+        image.SetOrigin((scale * image.GetOrigin()).tolist())
+        metadata.mark_not_lps_mm(image)
+    return image

@@ -1,9 +1,7 @@
 """Images as users give them, always in 3D: a 2D picture becomes one slice."""
 
+import gzip
 import os
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,9 +12,10 @@ from adagradreg.core import flat
 from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import Array, Grid
 from adagradreg.core.intensities import grey
+from adagradreg.core.text import quoted
 from adagradreg.files import metadata
 from adagradreg.files.choices import split_choice
-from adagradreg.files.image_file import read_file
+from adagradreg.files.image_file import DICOM, format_of, read_file, reading
 from adagradreg.files.limits import check_size
 
 _Whole: TypeAlias = sitk.Image | str | os.PathLike[str]
@@ -26,26 +25,43 @@ MIN_VOXELS_ACROSS = 8
 # One file each, and all keep the whole geometry.
 VOLUME_SUFFIXES = (".nrrd", ".nii", ".nii.gz", ".mha")
 _PICTURE_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
+_SAME_PLACE_VOXELS = 0.2
+_NIFTI_HEADER_BYTES = 352
 _COMPLEX = (sitk.sitkComplexFloat32, sitk.sitkComplexFloat64)
 
 
-def as_image(source: ImageLike, role: str) -> sitk.Image:
+def as_image(source: ImageLike, role: str, prefer_dose: bool = False) -> sitk.Image:
     """Return an image of any size and any number of components, read if need be."""
     whole, choice = split_choice(source)
     name = name_of(whole, role)
     if isinstance(whole, sitk.Image):
-        return in_3d(_volume_of(whole, choice, name), name)
-    with reading(Path(whole), name):
-        if not os.path.isdir(whole):
-            return in_3d(_volume_of(read_file(Path(whole), name), choice, name), name)
+        image = whole
+    else:
+        with reading(path := Path(whole), name):
+            if format_of(path, name) == DICOM:
+                return in_3d(_from_dicom(path, choice, name, prefer_dose), name)
+            image = read_file(path, name)
+    return metadata.with_dose_scaled(in_3d(_volume_of(image, choice, name), name), name)
 
-        from adagradreg.files import dicom, slices
 
-        stacks = dicom.find_stacks(Path(whole), name)
-        if len(found := dicom.chosen(stacks, choice, name)) > 1:
-            advice = dicom.how_to_choose(found, stacks)
-            raise InputError(f"{name} has {len(found)} DICOM series or phases; {advice}")
-        return in_3d(slices.assemble(found[0], name), name)
+def _from_dicom(path: Path, choice: str | None, name: str, prefer_dose: bool) -> sitk.Image:
+    from adagradreg.files import dicom
+
+    stacks = dicom.find_stacks(path, name)
+    if (
+        choice is not None
+        and choice.isdecimal()
+        and int(choice[:9]) < len(stacks)
+        and path.is_file()
+    ):
+        found = [stacks[int(choice)]]
+    else:
+        doses = [stack for stack in stacks if stack.is_dose and prefer_dose and choice is None]
+        found = doses or dicom.chosen(stacks, choice, name)
+    if len(found) > 1:
+        advice = dicom.how_to_choose(found, stacks)
+        raise InputError(f"{name} has {len(found)} DICOM series or phases; {advice}")
+    return dicom.assemble(found[0], name)
 
 
 def name_of(source: object, role: str) -> str:
@@ -53,20 +69,7 @@ def name_of(source: object, role: str) -> str:
         raise InputError(
             f"The {role} is a {type(source).__name__}; pass a SimpleITK image or a path."
         )
-    return f"The {role}" if isinstance(source, sitk.Image) else f"The {role} '{source}'"
-
-
-@contextmanager
-def reading(path: Path, name: str) -> Iterator[None]:
-    if not os.path.exists(path):
-        raise InputError(f"{name} does not exist; check the path.")
-    try:
-        yield
-    except (RuntimeError, OSError, EOFError, zlib.error) as error:
-        raise InputError(
-            f"{name} cannot be read; check that it is a complete image in a format "
-            "that SimpleITK knows, such as NIfTI, NRRD or DICOM."
-        ) from error
+    return f"The {role}" if isinstance(source, sitk.Image) else f"The {role} {quoted(source)}"
 
 
 def volumes_in(image: sitk.Image) -> int:
@@ -76,18 +79,18 @@ def volumes_in(image: sitk.Image) -> int:
 
 
 def volume_at(image: sitk.Image, index: int) -> sitk.Image:
-    return (
-        image[..., index]
-        if image.GetDimension() == 4
-        else sitk.VectorIndexSelectionCast(image, index)
-    )
+    is_4d = image.GetDimension() == 4
+    volume = image[..., index] if is_4d else sitk.VectorIndexSelectionCast(image, index)
+    return metadata.with_keys_of(image, volume)
 
 
 def _volume_of(image: sitk.Image, choice: str | None, name: str) -> sitk.Image:
     if choice is None:
         return image
     if not (choice.isdecimal() and int(choice[:9]) < volumes_in(image)):
-        raise InputError(f"{name} has no volume '{choice}'; use 0 to {volumes_in(image) - 1}.")
+        raise InputError(
+            f"{name} has no volume {quoted(choice)}; use 0 to {volumes_in(image) - 1}."
+        )
     return volume_at(image, int(choice))
 
 
@@ -100,18 +103,22 @@ def in_3d(image: sitk.Image, name: str) -> sitk.Image:
             "path for the first volume, or give it to `sequence`."
         )
     if len(size) > 3:
-        image = image[(..., *[0] * (len(size) - 3))]
+        image = metadata.with_keys_of(image, image[(..., *[0] * (len(size) - 3))])
     if image.GetPixelID() in _COMPLEX:
         raise InputError(f"{name} has complex values; take their magnitude.")
     if image.GetNumberOfComponentsPerPixel() == 1 and "vector" in image.GetPixelIDTypeAsString():
         image = sitk.VectorIndexSelectionCast(image, 0)
     if len(size) == 2:
-        image = metadata.marked_2d(metadata.copied(image, flat.lifted_image(image)))
+        lifted = metadata.with_keys_of(image, flat.lifted_image(image))
+        image = metadata.marked_2d(metadata.copied(image, lifted))
     grid = Grid.of(image)
     if not np.isfinite([*grid.spacing, *grid.origin, *grid.direction]).all():
         raise InputError(f"{name} has an invalid position or spacing; correct its header.")
     if not np.allclose(grid.axes_lps.T @ grid.axes_lps, np.eye(3), atol=0.01):
-        raise InputError(f"{name} has axes that are not at right angles; resample it first.")
+        raise InputError(
+            f"{name} is sheared, as by gantry tilt: its axes are not at right angles; "
+            "give its DICOM folder, or resample it."
+        )
     return image
 
 
@@ -144,19 +151,52 @@ def as_registrable(source: ImageLike, role: str) -> sitk.Image:
 def write_image(image: sitk.Image, path: Path, compress: bool = False) -> None:
     allowed = VOLUME_SUFFIXES + (_PICTURE_SUFFIXES if image.GetDimension() == 2 else ())
     if not path.name.lower().endswith(allowed):
-        raise InputError(f"'{path.name}' is no name for a volume; end it in {', '.join(allowed)}.")
+        raise InputError(
+            f"{quoted(path.name)} is no name for a volume; end it in {', '.join(allowed)}."
+        )
     if (
         path.name.lower().endswith(_PICTURE_SUFFIXES)
         and sitk.GetArrayViewFromImage(image).dtype != np.uint8
     ):
-        raise InputError(f"'{path.name}' would lose values beyond 8 bits; end the name in .nrrd.")
+        raise InputError(
+            f"{quoted(path.name)} would lose values beyond 8 bits; end the name in .nrrd."
+        )
     # ITK picks the format by a lower-case ending.
     lower = path.with_name(path.name.lower())
     try:
         sitk.WriteImage(image, str(lower), compress)
     except RuntimeError as error:
-        raise OSError(f"{path.name} could not be finished") from error
+        raise _unfinished(path) from error
+    _check_written(image, lower)
     lower.rename(path)
+
+
+def _check_written(image: sitk.Image, path: Path) -> None:
+    """On a full disk, some of ITK's writers stop half way and say nothing."""
+    is_nifti = path.name.endswith((".nii", ".nii.gz"))
+    try:
+        with reading(path, ""):
+            if not is_nifti:
+                read_file(path, "")
+                return
+            with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+                length = file.seek(0, os.SEEK_END)
+            if length < _NIFTI_HEADER_BYTES + sitk.GetArrayViewFromImage(image).nbytes:
+                raise EOFError
+    except InputError as error:
+        raise _unfinished(path) from error
+    if image.GetDimension() == 3:
+        grid = Grid.of(image)
+        skew = np.abs(grid.axes_lps.T @ grid.axes_lps - np.eye(3)).max()
+        if skew * grid.sides_mm[1].max() > _SAME_PLACE_VOXELS * min(grid.spacing):
+            raise InputError(
+                f"In {quoted(path.name)}, ITK would square up axes that are off square, and so "
+                "move the voxels; end the name in .nrrd."
+            )
+
+
+def _unfinished(path: Path) -> OSError:
+    return OSError(f"{quoted(path.name)} could not be finished")
 
 
 def image_on(grid: Grid, voxels: Array) -> sitk.Image:

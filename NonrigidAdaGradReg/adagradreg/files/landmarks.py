@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import Grid
 from adagradreg.core.landmarks import Landmarks
-from adagradreg.core.text import read_text
+from adagradreg.core.text import quoted, read_text
 from adagradreg.files import models
 from adagradreg.files.markups_json import format_markups, parse_markups
 from adagradreg.files.point_list import PointList
@@ -28,7 +28,7 @@ def read_points(path: Path) -> PointList:
         points_lps = models.points_of(models.read_model(path))
         return PointList(points_lps, ("",) * len(points_lps), "VTK points", "lps")
     text = read_text(path)
-    with _naming(f"The landmark file '{path}'"):
+    with _naming(f"The landmark file {quoted(path)}"):
         return parse_markups(text) if suffix == ".json" else parse_table(text, suffix == ".fcsv")
 
 
@@ -40,7 +40,7 @@ def as_landmarks(
         return source
     if isinstance(source, str | os.PathLike):
         points = read_points(Path(source))
-        with _naming(f"The landmark file '{source}'"):
+        with _naming(f"The landmark file {quoted(source)}"):
             return points.placed(grid, space)
     try:
         values = np.array(source, dtype=np.float64, ndmin=2)
@@ -79,5 +79,6 @@ def write_landmarks(landmarks: Landmarks, path: Path) -> None:
         np.savetxt(path, points_lps, fmt="%.4f", header="LPS")
     else:
         raise InputError(
-            f"'{path.name}' cannot hold these points; end the name in .mrk.json, .fcsv or .csv."
+            f"{quoted(path.name)} cannot hold these points; "
+            "end the name in .mrk.json, .fcsv or .csv."
         )

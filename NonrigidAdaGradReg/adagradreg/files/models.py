@@ -10,6 +10,8 @@ import numpy as np
 
 from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import LPS_RAS_SIGNS, Array
+from adagradreg.core.text import quoted
+from adagradreg.files.folders import check_room
 
 FORMATS = {
     ".vtk": ("vtkIOLegacy", "vtkPolyData"),
@@ -30,12 +32,15 @@ def is_model(path: Path) -> bool:
 
 def read_model(path: Path) -> Any:
     """Return a `vtkPolyData` in LPS."""
-    reader = _made(path, "Reader")
+    reader, errors = _made(path, "Reader"), []
     _header(path)
+    reader.AddObserver("ErrorEvent", lambda *_: errors.append(True))
     reader.Update()
     model = reader.GetOutput()
-    if reader.GetErrorCode() or model.GetNumberOfPoints() == 0:
-        raise InputError(f"'{path}' holds no points; check that it is a complete file.")
+    if errors or reader.GetErrorCode() or model.GetNumberOfPoints() == 0:
+        raise InputError(
+            f"{quoted(path)} holds no points, or not all; check that it is a complete file."
+        )
     fields = model.GetFieldData()
     space = fields.GetAbstractArray("SPACE")
     is_ras = space.GetValue(0) == "RAS" if space else re.search(rb"SPACE=RAS", _header(path))
@@ -74,12 +79,16 @@ def write_model(model: Any, path: Path) -> None:
     if hasattr(writer, "SetHeader"):
         writer.SetHeader("SPACE=LPS")
     if not writer.Write() or writer.GetErrorCode():
-        raise OSError(f"{path.name} could not be finished")
+        raise OSError(f"{quoted(path.name)} could not be finished")
+    # Not every writer looks whether its last bytes arrived.
+    check_room(path)
 
 
 def _made(path: Path, job: str) -> Any:
     if path.suffix.lower() not in FORMATS:
-        raise InputError(f"'{path.name}' is no name for a model; end it in {', '.join(FORMATS)}.")
+        raise InputError(
+            f"{quoted(path.name)} is no name for a model; end it in {', '.join(FORMATS)}."
+        )
     module, stem = FORMATS[path.suffix.lower()]
     made = getattr(_vtk(module), stem + job)()
     made.SetFileName(str(path))
@@ -97,4 +106,6 @@ def _header(path: Path) -> bytes:
         with path.open("rb") as file:
             return file.read(_HEADER_BYTES)
     except OSError as error:
-        raise InputError(f"Cannot read '{path}' ({error.strerror}); check the path.") from None
+        raise InputError(
+            f"Cannot read {quoted(path)} ({error.strerror}); check the path."
+        ) from None

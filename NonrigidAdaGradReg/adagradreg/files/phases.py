@@ -1,6 +1,5 @@
 """The phases of a sequence, from a list, a 4D file, a `.seq.nrrd` or a DICOM folder."""
 
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import Array, Grid
 from adagradreg.files import images
 from adagradreg.files.choices import split_choice
-from adagradreg.files.image_file import read_file
+from adagradreg.files.image_file import DICOM, format_of, read_file, reading
 
 MAX_PHASES = 1000
 _NRRD_TYPES = {"float32": "float", "float64": "double"}
@@ -32,8 +31,8 @@ def as_phases(source: Any) -> tuple[list[sitk.Image], list[str]]:
         if isinstance(whole, sitk.Image):
             found, names = _split(whole)
         else:
-            with images.reading(Path(whole), name):
-                if os.path.isdir(whole):
+            with reading(Path(whole), name):
+                if format_of(Path(whole), name) == DICOM:
                     found, names = _from_dicom(Path(whole), choice, name)
                 else:
                     found, names = _split(read_file(Path(whole), name))
@@ -60,25 +59,27 @@ def _split(image: sitk.Image) -> tuple[list[sitk.Image], list[str]]:
     return [images.volume_at(image, number) for number in range(count)], names
 
 
-def _from_dicom(folder: Path, choice: str | None, name: str) -> tuple[list[sitk.Image], list[str]]:
-    from adagradreg.files import dicom, slices
+def _from_dicom(path: Path, choice: str | None, name: str) -> tuple[list[sitk.Image], list[str]]:
+    from adagradreg.files import dicom
 
-    everything = dicom.find_stacks(folder, name)
+    everything = dicom.find_stacks(path, name)
     stacks = dicom.chosen(everything, choice, name)
     # Scanners put an average and a maximum beside the phases.
-    stacks = [stack for stack in stacks if stack.percent is not None] or stacks
+    stacks = [stack for stack in stacks if stack.phase is not None] or stacks
     _check_count(len(stacks))
-    percents = [stack.percent for stack in stacks]
+    phases = [stack.phase for stack in stacks]
+    by_phase, by_time = (
+        None not in keys and len(set(keys)) == len(keys)
+        for keys in (list[Any](phases), [stack.time for stack in stacks])
+    )
     series = {stack.header.get("SeriesInstanceUID") for stack in stacks}
-    places: list[list[Any]] = [percents, [stack.order[1] for stack in stacks]]
-    if len(series) > 1 and not any(None not in p and len(set(p)) == len(p) for p in places):
+    if len(series) > 1 and not (by_phase or by_time):
         raise InputError(
             f"{name} has series whose headers give no order of phases; name each in order, or for "
             f"one series of phases its number: {dicom.how_to_choose(stacks, everything)}"
         )
-    by_percent = len(set(percents)) == len(percents)
-    names = [f"{p:g}%" if by_percent else str(number) for number, p in enumerate(percents)]
-    return [slices.assemble(stack, name) for stack in stacks], names
+    names = [str(phase if by_phase else number) for number, phase in enumerate(phases)]
+    return [dicom.assemble(stack, name) for stack in stacks], names
 
 
 def write_sequence(

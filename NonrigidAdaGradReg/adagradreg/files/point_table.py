@@ -7,24 +7,16 @@ import csv
 import io
 import math
 import re
-from dataclasses import dataclass
 
 import numpy as np
 
 from adagradreg.core.errors import InputError
 from adagradreg.core.landmarks import Landmarks
+from adagradreg.core.text import quoted
+from adagradreg.files.point_header import Layout, layout_of, space_in
 from adagradreg.files.point_list import PointList
 from adagradreg.files.table import Row, as_text, split_rows
 
-_AXES = {
-    ("l", "p", "s"): "lps",
-    ("r", "a", "s"): "ras",
-    ("x", "y", "z"): None,
-    ("i", "j", "k"): "index",
-    ("x", "y", "slice"): None,
-    ("x", "y"): None,
-}
-_NAME_COLUMNS = ("label", "name", "landmark", "point", "id")
 _SUMMARY_NAMES = ("total", "sum", "mean", "average", "sd")
 _FCSV_SPACES = {"0": "ras", "RAS": "ras", "1": "lps", "LPS": "lps"}
 # Slicer writes these two past the columns that its header names.
@@ -33,20 +25,7 @@ _FCSV_HEADER = (
     "# Markups fiducial file version = 5.10\n# CoordinateSystem = LPS\n"
     "# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID\n"
 )
-_INDICES = re.compile(r"\b(voxels?|pixels?|px|indices)\b", re.I)
-_OTHER_UNITS = re.compile(r"\b(cm|[uµμ]m)\b|[(\[]m[)\]]", re.I)
 _ELASTIX = {"point": "lps", "index": "index0"}
-
-
-@dataclass(frozen=True)
-class _Layout:
-    axes: tuple[int, ...]
-    name: int | None = None
-    defined: int | None = None
-    space: str | None = None
-    width: int | None = None
-    """The exact number of cells, where no header says which of them to take."""
-    is_imagej: bool = False
 
 
 def parse_table(text: str, is_fcsv: bool) -> PointList:
@@ -57,29 +36,20 @@ def parse_table(text: str, is_fcsv: bool) -> PointList:
     if not body:
         raise InputError("holds no rows of x, y and z; check that it is the right file.")
     is_fcsv = is_fcsv or any("fiducial file version" in row.text.lower() for row in above)
-    headers = (_header(row, len(body[0].cells)) for row in reversed(above))
-    layout = next(filter(None, headers), None) or _unnamed(body[0], is_fcsv)
-    for row in above:
-        if not is_fcsv and _OTHER_UNITS.search(row.text):
-            raise InputError(
-                f"is not in millimetres, by line {row.line}; convert it to LPS millimetres."
-            )
+    layout = layout_of(above, body) or _unnamed(body[0], is_fcsv)
+    space = _stated_space(above, body, layout, is_fcsv)
     points = np.array([_point(row, layout, is_fcsv) for row in body])
     names = tuple("" if layout.name is None else row.cell(layout.name) for row in body)
     if names[-1].lower() in _SUMMARY_NAMES:
         raise InputError(f"ends with a summary, '{names[-1]}', in line {body[-1].line}; delete it.")
     if layout.is_imagej:
-        # It counts pixels from 0, and slices from 1.
-        return PointList(
-            points - [0, 0, 1][: points.shape[1]], names, "ImageJ's table", None, "index0"
-        )
+        return PointList(points, names, "ImageJ's table", None, is_imagej=True)
     if len(above) >= 2 and (word := above[-2].cell(0).lower()) in _ELASTIX and above[-1].number(0):
         if above[-1].number(0) != len(body):
             raise InputError(
                 f"announces {above[-1].cell(0)[:30]} points but has {len(body)}; check it."
             )
         return PointList(points, names, f"elastix's {word} list", _ELASTIX[word])
-    space = layout.space or _stated_space(above, is_fcsv)
     return PointList(points, names, "Slicer's fcsv" if is_fcsv else "a table", space)
 
 
@@ -118,56 +88,26 @@ def _is_data(row: Row) -> bool:
     )
 
 
-def _header(row: Row, columns: int) -> _Layout | None:
-    names = [
-        re.sub(r"^\W*(columns\s*=)?\s*|[\s_(\[]+(mm|px|pixels?|voxels?)\W*$", "", cell.lower())
-        for cell in row.cells
-    ]
-    if row.by_spaces:
-        names = [name for name in names if name not in ("", "mm", "mm)", "mm]")]
-    for axes, space in _AXES.items():
-        if all(axis in names for axis in axes):
-            if any(names.count(axis) > 1 for axis in axes):
-                raise InputError(
-                    f"names a coordinate twice in line {row.line}; keep one point a row."
-                )
-            name = next((names.index(n) for n in _NAME_COLUMNS if n in names), None)
-            defined = names.index("defined") if "defined" in names else None
-            # Its first column, of row numbers, has no name.
-            is_imagej = "slice" in axes or (
-                len(axes) == 2 and len(list(filter(None, names))) < columns
-            )
-            if is_imagej:
-                name = None  # Its labels name the image.
-            return _Layout(tuple(map(names.index, axes)), name, defined, space, None, is_imagej)
-    return None
-
-
-def _unnamed(row: Row, is_fcsv: bool) -> _Layout:
+def _unnamed(row: Row, is_fcsv: bool) -> Layout:
     if is_fcsv and len(row.cells) > 3:
-        return _Layout((1, 2, 3), _FCSV_LABEL if len(row.cells) > _FCSV_LABEL else 0)
+        return Layout((1, 2, 3), _FCSV_LABEL if len(row.cells) > _FCSV_LABEL else 0)
     if len(row.cells) in (3, 4) and row.number(0) is None:
-        return _Layout(tuple(range(1, len(row.cells))), 0, width=len(row.cells))
-    return _Layout((0, 1), width=2) if len(row.cells) == 2 else _Layout((0, 1, 2), width=3)
+        return Layout(tuple(range(1, len(row.cells))), 0, width=len(row.cells))
+    return Layout((0, 1), width=2) if len(row.cells) == 2 else Layout((0, 1, 2), width=3)
 
 
-def _stated_space(above: list[Row], is_fcsv: bool) -> str | None:
+def _stated_space(above: list[Row], body: list[Row], layout: Layout, is_fcsv: bool) -> str | None:
     text = "\n".join(row.text for row in above).upper()
-    if stated := re.search(r"COORDINATE ?SYSTEM\s*[=:]\s*(\w+)", text):
+    # An fcsv's comments list its columns and its display, and state nothing else.
+    space = layout.space if is_fcsv else space_in(above, body, layout)
+    if layout.space is None and (stated := re.search(r"COORDINATE ?SYSTEM\s*[=:]\s*(\w+)", text)):
         if stated[1] not in _FCSV_SPACES:
             raise InputError(f"has the coordinate system '{stated[1]}'; use LPS or RAS.")
         return _FCSV_SPACES[stated[1]]
-    if is_fcsv:
-        return "ras"
-    if _INDICES.search(text) or "INDEX" in (row.text.strip().upper() for row in above):
-        return "index"
-    named = set(re.findall(r"\b(?:RAS|LPS)\b", text))
-    if len(named) > 1:
-        raise InputError("names both RAS and LPS; head its columns r, a, s or l, p, s.")
-    return named.pop().lower() if named else None
+    return space or ("ras" if is_fcsv else None)
 
 
-def _point(row: Row, layout: _Layout, is_fcsv: bool) -> list[float]:
+def _point(row: Row, layout: Layout, is_fcsv: bool) -> list[float]:
     if layout.width not in (None, len(row.cells)):
         raise InputError(
             f"has {len(row.cells)} values in line {row.line}; "
@@ -181,7 +121,7 @@ def _point(row: Row, layout: _Layout, is_fcsv: bool) -> list[float]:
         number = row.number(column)
         if number is None:
             raise InputError(
-                f"has '{row.cell(column)[:30]}' for a coordinate in line {row.line}; "
+                f"has {quoted(row.cell(column)[:30])} for a coordinate in line {row.line}; "
                 "write a number there."
             )
         point.append(number)

@@ -13,7 +13,7 @@ from adagradreg.core.comparison import RGB
 from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import Array, Grid
 from adagradreg.core.structures import Structure
-from adagradreg.core.text import read_text
+from adagradreg.core.text import quoted, read_text
 from adagradreg.files.choices import split_choice
 from adagradreg.files.images import ImageLike, as_image, image_on
 from adagradreg.files.markups_json import parse_box
@@ -39,7 +39,7 @@ def as_structures(source: StructuresLike | None, role: str) -> tuple[Structure, 
         try:
             return (parse_box(text),)
         except InputError as error:
-            raise InputError(f"The {role} '{whole}' {error}") from None
+            raise InputError(f"The {role} {quoted(whole)} {error}") from None
     found = _structures_of(as_image(whole, role), role)
     if not found:
         raise _empty(role)
@@ -49,7 +49,7 @@ def as_structures(source: StructuresLike | None, role: str) -> tuple[Structure, 
     if chosen := named or [s for s in found if str(s.value) == choice]:
         return tuple(chosen)
     names = ", ".join(structure.name for structure in found[:_MOST_LISTED])
-    raise InputError(f"The {role} has no structure '{choice}'; use one of {names}.")
+    raise InputError(f"The {role} has no structure {quoted(choice)}; use one of {names}.")
 
 
 def _empty(role: str) -> InputError:

@@ -39,7 +39,7 @@ def through(chain: Sequence[Deformation], points: Tensor) -> Tensor:
     return points
 
 
-def determinant(matrices: Tensor) -> Tensor:
+def determinant(matrices: Tensor | Sequence[Tensor]) -> Tensor:
     """Of (3, 3, ...) matrices."""
     (a, b, c), (d, e, f), (g, h, i) = matrices
     return torch.addcmul(a * (e * i - f * h) - b * (d * i - f * g), c, d * h - e * g)
@@ -47,13 +47,14 @@ def determinant(matrices: Tensor) -> Tensor:
 
 def sources_of(
     chain: Sequence[Deformation], targets: Tensor, guess: Tensor, tolerance_mm: float
-) -> Tensor:
-    """Return the points that the chain maps to the targets."""
-    found = guess.clone()
+) -> tuple[Tensor, float]:
+    """Return the points that the chain maps nearest to the targets, and their largest miss."""
+    found, largest_mm = guess.clone(), tolerance_mm
     misses = squared_lengths(through(chain, guess) - targets)
     for part in (misses > tolerance_mm**2).nonzero()[:, 0].split(_POINTS_AT_ONCE):
-        found[:, part] = _newton(chain, targets[:, part], found[:, part], tolerance_mm)
-    return found
+        found[:, part], left = _newton(chain, targets[:, part], found[:, part], tolerance_mm)
+        largest_mm = max(largest_mm, left)
+    return found, largest_mm
 
 
 def turned(matrix: Array, vectors: Tensor) -> Tensor:
@@ -69,7 +70,7 @@ def squared_lengths(vectors: Tensor) -> Tensor:
 
 def _newton(
     chain: Sequence[Deformation], targets: Tensor, points: Tensor, tolerance_mm: float
-) -> Tensor:
+) -> tuple[Tensor, float]:
     """A step that misses by more is halved, so that any map without folds converges."""
     found, active = points.clone(), torch.arange(points.shape[1], device=points.device)
     step, miss = torch.zeros_like(points), torch.full_like(points[0], torch.inf)
@@ -89,10 +90,10 @@ def _newton(
         found[:, active] = points
         left = (miss > tolerance_mm**2).nonzero()[:, 0]
         if len(left) == 0:
-            break
+            return found, tolerance_mm
         active, miss = active[left], miss[left]
         points, step, targets = (v.index_select(1, left) for v in (points, step, targets))
-    return found
+    return found, float(miss.max().sqrt())
 
 
 def _solved(matrices: Tensor, vectors: Tensor) -> Tensor:

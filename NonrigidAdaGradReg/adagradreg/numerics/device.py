@@ -1,7 +1,9 @@
 """Choosing a device, and moving arrays to and from it."""
 
 import functools
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -11,10 +13,16 @@ from torch.utils.dlpack import from_dlpack
 
 from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import Array
+from adagradreg.numerics.isolation import isolated
 
 P = ParamSpec("P")
 T = TypeVar("T")
 _HAS_BRIDGE = torch.__version__ >= "2.3"
+# CUDA's libraries allocate for themselves, and report a failure by these statuses.
+_GPU_FULL = re.compile(
+    r"CUDA.*out of memory|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation"
+    r"|CU[A-Z]+_\w*(ALLOC\w*_FAILED|NOT_INITIALIZED|INTERNAL_ERROR|INSUFFICIENT_RESOURCES)"
+)
 
 
 def choose_device(name: str) -> torch.device:
@@ -32,18 +40,24 @@ def with_fallback(work: Callable[[torch.device], T], name: str) -> tuple[T, bool
     """Return the work's result, and whether a full GPU has left it to the CPU."""
     try:
         return work(choose_device(name)), False
-    except torch.cuda.OutOfMemoryError:
-        pass
+    except RuntimeError as error:
+        if not _is_gpu_full(error):
+            raise
     # Only now has the traceback let go of the tensors.
-    torch.cuda.empty_cache()
+    with suppress(RuntimeError):
+        torch.cuda.empty_cache()
     return work(torch.device("cpu")), True
+
+
+def _is_gpu_full(error: RuntimeError) -> bool:
+    return isinstance(error, torch.cuda.OutOfMemoryError) or bool(_GPU_FULL.search(str(error)))
 
 
 def on_device(work: Callable[Concatenate[torch.device, P], T]) -> Callable[Concatenate[str, P], T]:
     """Let a function take a device's name, and finish on the CPU if that device is full."""
 
     def placed(name: str, /, *arguments: P.args, **options: P.kwargs) -> T:
-        with torch.inference_mode():
+        with isolated():
             return with_fallback(lambda device: work(device, *arguments, **options), name)[0]
 
     return placed
@@ -61,7 +75,9 @@ def _cuda_works() -> bool:
     try:
         ones = torch.ones(2, 2, device="cuda")
         return float((ones @ ones).sum()) == 8
-    except RuntimeError:
+    except RuntimeError as error:
+        if _is_gpu_full(error):
+            raise  # For now only, so it must not be remembered.
         return False
 
 

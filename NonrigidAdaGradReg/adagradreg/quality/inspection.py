@@ -12,20 +12,20 @@ from torch import Tensor
 from adagradreg.core import transforms
 from adagradreg.core.errors import RegistrationError
 from adagradreg.core.evidence import MAP_NAMES, Evidence, Jacobian, Maps
-from adagradreg.core.geometry import Array, Box, transformed
+from adagradreg.core.geometry import Array, Box, Grid, transformed
 from adagradreg.core.guidance import Guidance
 from adagradreg.core.progress import Monitor
 from adagradreg.core.settings import Settings
 from adagradreg.core.verdict import WELL_MATCHED
 from adagradreg.numerics import separable
-from adagradreg.numerics.device import as_array, on_device
+from adagradreg.numerics.device import as_array, on_device, with_fallback
+from adagradreg.numerics.isolation import isolated
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.numerics.sampler import make_sampler
 from adagradreg.numerics.volume import Volume, trust
 from adagradreg.quality import change, doubt, likeness
-from adagradreg.registration.adoption import in_own_shape
-from adagradreg.registration.mapping import Mapping
 from adagradreg.registration.pair import Pair
+from adagradreg.registration.sampled_mapping import mapping_of
 
 _VOXELS_ACROSS = 68
 # The pyramid has these levels already.
@@ -46,22 +46,23 @@ class Sketch:
     start_score: float | None
 
     @classmethod
-    @torch.inference_mode()
+    @isolated()
     def of(cls, pair: Pair) -> Self:
         wanted_mm = pair.fixed_levels.finest.lattice.box.side_mm / _VOXELS_ACROSS
         voxel_mm = min(
             (size * pair.base_mm for size in _BASE_VOXELS),
             key=lambda mm: abs(np.log(mm / wanted_mm)),
         )
-        return cls(
-            pair.fixed_levels.at(voxel_mm),
-            pair.whole_fixed,
-            pair.moving_levels.at(voxel_mm),
-            voxel_mm,
-            pair.fixed.frame_to_lps,
-            pair.moving.frame_to_lps,
-            pair.start_score,
-        )
+
+        def levels(device: torch.device) -> list[Volume]:
+            return [
+                side.to(device).at(voxel_mm) for side in (pair.fixed_levels, pair.moving_levels)
+            ]
+
+        is_on_host = pair.whole_fixed.values.device.type == "cpu"
+        fixed, moving = with_fallback(levels, "cpu" if is_on_host else "auto")[0]
+        frames = pair.fixed.frame_to_lps, pair.moving.frame_to_lps
+        return cls(fixed, pair.whole_fixed, moving, voxel_mm, *frames, pair.start_score)
 
 
 @on_device
@@ -72,25 +73,27 @@ def sketch_for(
     transform: sitk.Transform,
     settings: Settings,
     guidance: Guidance,
-) -> tuple[Sketch, sitk.Transform]:
-    """Prepare images that no run has left behind, and return the transform in our own shape."""
-    pair = Pair.prepare(fixed, moving, settings, guidance, device, Monitor())
-    transform = in_own_shape(transform, pair.fixed.grid, 2 * pair.base_mm)
-    linear_lps = transforms.decompose(transform)[0]
+) -> Sketch:
+    """Prepare images that no run has left behind."""
+    placed = replace(guidance, initial=transform)
+    pair = Pair.prepare(fixed, moving, settings, placed, device, Monitor())
+    linear_lps = transforms.linear_part(transform, pair.fixed.grid)
     # With no overlap at all, the whole image is found to be unconfirmed.
     with contextlib.suppress(RegistrationError):
         pair.crop_to_overlap(
             np.linalg.inv(pair.moving.frame_to_lps) @ linear_lps @ pair.fixed.frame_to_lps
         )
-    return Sketch.of(pair), transform
+    return Sketch.of(pair)
 
 
 @on_device
-def inspect(device: torch.device, sketch: Sketch, transform: sitk.Transform) -> Evidence:
+def inspect(
+    device: torch.device, sketch: Sketch, transform: sitk.Transform, fixed: Grid
+) -> Evidence:
     moved = {name: getattr(sketch, name).to(device) for name in ("fixed", "whole_fixed", "moving")}
     sketch = replace(sketch, **moved)
     lattice, moving = sketch.fixed.lattice, sketch.moving
-    mapping = Mapping(transform, sketch.fixed.values)
+    mapping = mapping_of(transform, sketch.fixed.values, fixed)
     pose = np.linalg.inv(sketch.moving_to_lps) @ mapping.linear_lps @ sketch.fixed_to_lps
     to_index, field = moving.lattice.mm_to_index @ pose, mapping.field(lattice, sketch.fixed_to_lps)
     sampler = make_sampler(moving.values, lattice.axes_mm(), to_index, False)

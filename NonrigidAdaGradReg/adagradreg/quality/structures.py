@@ -13,22 +13,24 @@ from adagradreg.core.evidence import StructureMeasures
 from adagradreg.core.geometry import Array, Grid, fitted_motion, transformed
 from adagradreg.core.structures import Structure
 from adagradreg.files.structures import image_of, painted
+from adagradreg.numerics.isolation import isolated
 from adagradreg.registration.mapping import Mapping
 from adagradreg.registration.pinning import connected_parts
+from adagradreg.registration.sampled_mapping import mapping_of
 from adagradreg.registration.warping import nearest_through
 
 _POINTS = 20_000
 _WHOLLY_SEEN = 0.95
 
 
-@torch.inference_mode()
+@isolated()
 def measure_structures(
     transform: sitk.Transform,
     grids: tuple[Grid, Grid],
     fixed: Sequence[Structure],
     moving: Sequence[Structure],
 ) -> tuple[StructureMeasures, ...]:
-    mapping = Mapping(transform, torch.empty(0))
+    mapping = mapping_of(transform, torch.empty(0), grids[0])
     return tuple(_measured(mapping, grids, *both) for both in _paired(fixed, moving))
 
 
@@ -62,7 +64,7 @@ def _measured(
         seen.append(moving_grid.contains(mapping.forward(places[-1])).mean())
         deformed = 100 * float(mapping.determinants(places[-1]).mean() - 1)
     if other is not None:
-        places.append(mapping.backward(other.points_lps(_POINTS)))
+        places.append(mapping.located(other.points_lps(_POINTS)))
         seen.append(fixed_grid.contains(places[-1]).mean())
     measures = StructureMeasures(
         name,
@@ -74,8 +76,9 @@ def _measured(
     )
     if own is None or other is None:
         return measures
-    around = [own.grid.corners_lps(), places[1], mapping.backward(_surface_lps(other)[::7])]
-    cut = fixed_grid.cut_around(np.vstack(around), margin_voxels=4)
+    around = [own.grid.corners_lps(), places[1], mapping.located(_surface_lps(other)[::7])]
+    margin = 4 + int(2 * mapping.locating_error_mm / min(fixed_grid.spacing))
+    cut = fixed_grid.cut_around(np.vstack(around), margin)
     if not cut:
         return measures
     grid = fixed_grid.part(cut)
@@ -101,10 +104,12 @@ def _surface_lps(structure: Structure) -> Array:
     return replace(structure, voxels=surface).points_lps(surface.size)
 
 
-@torch.inference_mode()
-def rigid_misses_mm(transform: sitk.Transform, structures: Sequence[Structure]) -> dict[str, float]:
+@isolated()
+def rigid_misses_mm(
+    transform: sitk.Transform, fixed: Grid, structures: Sequence[Structure]
+) -> dict[str, float]:
     """Return the 95th percentile of the distance from a rigid motion, in each worst body."""
-    mapping, misses = Mapping(transform, torch.empty(0)), dict[str, float]()
+    mapping, misses = mapping_of(transform, torch.empty(0), fixed), dict[str, float]()
     for structure in structures:
         for part in connected_parts(structure):
             points = part.points_lps(_POINTS)

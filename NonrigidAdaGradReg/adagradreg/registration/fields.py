@@ -11,8 +11,10 @@ from adagradreg.core.geometry import Array, Grid
 from adagradreg.numerics import separable, spline
 from adagradreg.numerics.deformation import squared_lengths
 from adagradreg.numerics.device import as_array, as_tensor, on_device
+from adagradreg.numerics.isolation import isolated
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.registration.mapping import Mapping, slabs
+from adagradreg.registration.sampled_mapping import mapping_of
 
 # Below the promised 0.2 mm, since the estimate looks only at the knots.
 _BETWEEN_POINTS_MM = 0.18
@@ -21,14 +23,14 @@ MAX_FIELD_POINTS = 500_000_000
 
 @on_device
 def jacobian_map(device: torch.device, transform: sitk.Transform, grid: Grid) -> sitk.Image:
-    mapping = Mapping(transform, torch.empty(0, device=device))
+    mapping = mapping_of(transform, torch.empty(0, device=device), grid)
     values = np.empty(grid.size[::-1], np.float32)
     for cut, slab in slabs(grid):
         values[cut] = as_array(mapping.determinant_map(slab, grid.frame_to_lps))
     return grid.place(sitk.GetImageFromArray(values))
 
 
-@torch.inference_mode()
+@isolated()
 def displacement_field(transform: sitk.Transform, fixed: Grid) -> sitk.Image:
     """Return the field on the fixed grid, made finer if interpolating on that would be inexact."""
     mapping = Mapping(transform, torch.empty(0, dtype=torch.float64))

@@ -18,10 +18,10 @@ from adagradreg.numerics import spline
 from adagradreg.numerics.deformation import Deformation, sources_of, squared_lengths, through
 from adagradreg.numerics.device import as_array, as_tensor, on_device
 from adagradreg.numerics.lattice import Lattice
-from adagradreg.registration.mapping import Mapping
+from adagradreg.registration.mapping import Mapping, not_inverted
 
-# Below the promised 0.2 mm, to allow for what lies between the points looked at.
-_GOAL_MM = 0.14
+# The goal is lower, to allow for what lies between the points looked at.
+PROMISED_MM, _GOAL_MM = 0.2, 0.14
 _GOAL_KNOTS = 0.04
 _SMOOTH_STAGES = 2
 # For each further stage: its knots, and the points looked at, per original knot interval.
@@ -53,6 +53,11 @@ def invert(
             patch = Lattice.filling(box.grown((ZERO_RINGS + 1) * spacing_mm), spacing_mm)
             remainder = spline.interpolating(_remainder(chain, patch, goal_mm))
             chain.append(Deformation(spline.rimmed(remainder), patch))
+    if (
+        suspects.any()
+        and (miss_mm := _errors_mm(chain, knots, suspects, samples).max()) > PROMISED_MM
+    ):
+        raise not_inverted(float(miss_mm))
     # ITK applies the last transform of a composite first.
     stages = [_in_lps(stage, mapping.frame_to_lps) for stage in reversed(chain[1:])]
     return sitk.CompositeTransform([*stages, undo_linear])
@@ -67,7 +72,7 @@ def _remainder(chain: list[Deformation], lattice: Lattice, goal_mm: float) -> Te
         for stage in chain
         if ((stage.knots.box.grown(stage.knots.spacing_mm) & lattice.box).extent_mm > 0).all()
     ]
-    return (sources_of(near, points, points, goal_mm / 8) - points).view(3, *lattice.shape)
+    return (sources_of(near, points, points, goal_mm / 8)[0] - points).view(3, *lattice.shape)
 
 
 def _overlap(mapping: Mapping, knots: Lattice, fixed: Grid, moving: Grid) -> Array:

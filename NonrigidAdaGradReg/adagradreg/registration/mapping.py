@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from adagradreg.core import transforms
+from adagradreg.core.errors import RegistrationError
 from adagradreg.core.geometry import Array, Grid, transformed
 from adagradreg.numerics import separable, spline
 from adagradreg.numerics.deformation import Deformation, determinant, sources_of, turned
 from adagradreg.numerics.device import as_array, as_tensor
+from adagradreg.numerics.isolation import isolated
 from adagradreg.numerics.lattice import Lattice
 
 _SLAB_VOXELS = 2_000_000
@@ -28,14 +30,23 @@ def slabs(grid: Grid) -> Iterator[tuple[slice, Lattice]]:
         yield cut, points.part((cut, slice(None), slice(None)))
 
 
-@torch.inference_mode()
+@isolated()
 def carry_points(transform: sitk.Transform, points_lps: Array, backward: bool = False) -> Array:
     mapping = Mapping(transform, torch.empty(0))
     return mapping.backward(points_lps) if backward else mapping.forward(points_lps)
 
 
+def not_inverted(miss_mm: float) -> RegistrationError:
+    return RegistrationError(
+        f"The inversion did not converge, and is off by up to {miss_mm:.2g} mm: the transform "
+        "folds, or nearly. Register the other way round, or with a higher stiffness."
+    )
+
+
 class Mapping:
     """`linear(x + spline(x))`, with the deformation in the frame of its knots."""
+
+    locating_error_mm = 0.0
 
     def __init__(self, transform: sitk.Transform, like: Tensor) -> None:
         self.linear_lps, found = transforms.decompose(transform)
@@ -60,6 +71,14 @@ class Mapping:
             self.frame_to_lps, as_array(self._sources(points, points, _POINT_TOLERANCE)).T
         )
 
+    def located(self, points_lps: Array) -> Array:
+        """Return where moving points come from, to within `locating_error_mm`, even at a fold."""
+        points = self._in_frame(transformed(np.linalg.inv(self.linear_lps), points_lps))
+        if self.deformation is not None:
+            tolerance_mm = _POINT_TOLERANCE * float(self.deformation.knots.spacing_mm.min())
+            points = sources_of([self.deformation], points, points, tolerance_mm)[0]
+        return transformed(self.frame_to_lps, as_array(points).T)
+
     def determinants(self, points_lps: Array) -> Array:
         scale = np.linalg.det(self.linear_lps)
         if self.deformation is None:
@@ -75,8 +94,11 @@ class Mapping:
     def _sources(self, targets: Tensor, guess: Tensor, tolerance: float) -> Tensor:
         if self.deformation is None:
             return targets
-        tolerance_mm = tolerance * float(self.deformation.knots.spacing_mm.min())
-        return sources_of([self.deformation], targets, guess, tolerance_mm)
+        knot_mm = float(self.deformation.knots.spacing_mm.min())
+        found, miss_mm = sources_of([self.deformation], targets, guess, tolerance * knot_mm)
+        if miss_mm > 2 * _VOXEL_TOLERANCE * knot_mm:
+            raise not_inverted(miss_mm)
+        return found
 
     def field(self, points: Lattice, to_lps: Array) -> Tensor:
         """Return d along the lattice's own axes, such that a point x maps to linear(x + d)."""

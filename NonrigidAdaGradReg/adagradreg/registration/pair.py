@@ -7,7 +7,7 @@ import SimpleITK as sitk
 import torch
 
 from adagradreg.core import transforms
-from adagradreg.core.geometry import Array
+from adagradreg.core.geometry import Array, Grid
 from adagradreg.core.guidance import Guidance
 from adagradreg.core.parcels import Spline
 from adagradreg.core.progress import Monitor
@@ -48,8 +48,9 @@ class Pair:
         """An `earlier` pair with the same fixed image, settings and mask lends its fixed side."""
         published = paper(settings.recipe, fixed_image, moving_image)
         window = published.window if published else None
-        thickness_mm = min(map(_side_of_area_mm, (fixed_image, moving_image)))
-        moving = Scan(moving_image, settings, window, guidance.moving_mask, thickness_mm)
+        scale = transforms.change_of_unit(guidance.initial, Grid.of(fixed_image))
+        thickness_mm = min(_side_of_area_mm(fixed_image), _side_of_area_mm(moving_image) / scale)
+        moving = Scan(moving_image, settings, window, guidance.moving_mask, thickness_mm, scale)
         if earlier is None or published or earlier.moving.grid != moving.grid:
             earlier, fixed = (
                 None,

@@ -17,10 +17,11 @@ from adagradreg.core.progress import Monitor
 from adagradreg.core.record import MetricChoice, Record, library_versions
 from adagradreg.core.settings import Settings
 from adagradreg.numerics.device import as_tensor, describe_device, with_fallback
+from adagradreg.numerics.isolation import isolated
 from adagradreg.registration import pinning
-from adagradreg.registration.adoption import adopted
 from adagradreg.registration.contrast import choose_metric, with_information
 from adagradreg.registration.extension import extended
+from adagradreg.registration.fit_bspline import as_alignment, fit_bspline, runs_along
 from adagradreg.registration.header import beats_header
 from adagradreg.registration.pair import Pair
 from adagradreg.registration.rigid_pair import without_noise
@@ -41,9 +42,11 @@ class Run(NamedTuple):
     transform: sitk.Transform
     record: Record
     pair: Pair
+    dropped_mm: float | None
+    """The mean size of a deformation that was only noise, and has given way to a rigid motion."""
 
 
-@torch.inference_mode()
+@isolated()
 def run(
     fixed: sitk.Image,
     moving: sitk.Image,
@@ -83,6 +86,8 @@ class _Run:
         self.settings, self.guidance, self.monitor = settings, guidance, monitor
         self.device, self.deformable = device, settings.stage == "deformable"
         self.seconds: dict[str, float] = {}
+        self.readings: dict[str, str] = {}
+        self.dropped_mm: float | None = None
 
     @contextmanager
     def _step(self, name: str, fraction: float, message: str) -> Iterator[None]:
@@ -121,8 +126,9 @@ class _Run:
             device=describe_device(self.device),
             versions=library_versions(),
             guidance=self.guidance.names(),
+            readings=self.readings,
         )
-        return Run(transform, record, pair)
+        return Run(transform, record, pair, self.dropped_mm)
 
     def _follow(self, neighbour: Run) -> tuple[Alignment, MetricChoice]:
         """Take on the neighbour's metric and pose, and its deformation if that is of use."""
@@ -134,9 +140,13 @@ class _Run:
             return min(starts, key=lambda at: self.stages.loss_at(at, level, choice.name)), choice
 
     def _adopted(self, transform: sitk.Transform) -> Alignment:
-        pair, knot_mm = self.pair, self.finest.knot_mm
-        like = pair.whole_fixed.values
-        return adopted(transform, pair.fixed, pair.moving.frame_to_lps, knot_mm, like)
+        pair = self.pair
+        if not runs_along(transform, pair.fixed.grid):
+            transform, residual_mm = fit_bspline(transform, pair.fixed.grid, self.finest.knot_mm)
+            self.readings["initial"] = f"fitted with a B-spline, to within {residual_mm:.2g} mm"
+        return as_alignment(
+            transform, pair.fixed, pair.moving.frame_to_lps, pair.whole_fixed.values
+        )
 
     def _search(self) -> tuple[Alignment, MetricChoice]:
         pair, settings = self.pair, self.settings
@@ -246,7 +256,8 @@ class _Run:
             alignment = self.stages.spline(alignment, level, metric)
         if published or self.guidance.guides is not None or self.stages.keeps_detail:
             return alignment
-        return without_noise(self.stages, alignment, schedule.probe_level())
+        alignment, self.dropped_mm = without_noise(self.stages, alignment, schedule.probe_level())
+        return alignment
 
     def _finished(self, alignment: Alignment) -> sitk.Transform:
         pair, pose = self.pair, alignment.pose

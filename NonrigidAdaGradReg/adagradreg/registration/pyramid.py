@@ -1,5 +1,7 @@
 """Gaussian pyramids, built on demand."""
 
+import torch
+
 from adagradreg.numerics.volume import Volume
 
 
@@ -8,6 +10,11 @@ class Pyramid:
         self.finest, self.base_mm = finest, base_mm
         self._levels = {base_mm: finest}
         self._dense: dict[float, Volume] = {}
+
+    def to(self, device: torch.device) -> "Pyramid":
+        if self.finest.values.device.type == device.type:
+            return self
+        return Pyramid(self.finest.to(device), self.base_mm)
 
     def at(self, voxel_mm: float) -> Volume:
         if voxel_mm not in self._levels:

@@ -42,11 +42,17 @@ class Scan:
         window: tuple[float, float] | None = None,
         mask: Sequence[Structure] = (),
         thickness_mm: float = 0,
+        scale: float = 1,
     ) -> None:
-        """A single slice becomes a slab of this thickness, and two equal voxels."""
+        """A single slice becomes a slab of this thickness, and two equal voxels.
+
+        One millimetre of the frame is `scale` in the header, so that both frames have one unit.
+        """
         self._image = image  # Owns the memory that `_voxels` looks at.
         self.grid = Grid.of(image)
         self._voxels, spacing_mm, self.frame_to_lps = _upright(image)
+        spacing_mm /= scale
+        self.frame_to_lps[:3, :3] *= scale
         self.is_flat = self.grid.is_flat
         if self.is_flat:
             self._voxels, spacing_mm[0] = self._voxels.repeat(2, axis=0), thickness_mm / 2

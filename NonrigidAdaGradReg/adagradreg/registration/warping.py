@@ -12,6 +12,7 @@ from adagradreg.numerics.device import as_array, as_tensor, on_device
 from adagradreg.numerics.lattice import Lattice
 from adagradreg.numerics.sampler import make_sampler
 from adagradreg.registration.mapping import Mapping, slabs
+from adagradreg.registration.sampled_mapping import mapping_of
 
 
 @on_device
@@ -33,9 +34,9 @@ def warp(
     # float32 holds every 16-bit integer exactly, but no wider type.
     wide = labels or not np.can_cast(voxels.dtype, np.float32)
     like = torch.empty(0, dtype=torch.float64 if wide else torch.float32, device=device)
-    mapping = Mapping(transform, like)
+    mapping = mapping_of(transform, like, grid)
     if labels:
-        warped = nearest_through(mapping, image, grid, backward)
+        warped = nearest_through(mapping, image, grid, backward, background)
     else:
         planes = np.moveaxis(_channels(image), 3, 0)
         # Interpolation needs two voxels along each axis.
@@ -54,13 +55,17 @@ def warp(
 
 
 def nearest_through(
-    mapping: Mapping, image: sitk.Image, grid: Grid, backward: bool = False
+    mapping: Mapping,
+    image: sitk.Image,
+    grid: Grid,
+    backward: bool = False,
+    outside: Array | float = 0,
 ) -> Array:
-    """Return the nearest voxel at each point of the grid, or 0 outside: (Z, Y, X, C)."""
+    """Return the nearest voxel at each point of the grid: (Z, Y, X, C)."""
     labels = _channels(image)
     warped = np.empty((*grid.size[::-1], labels.shape[3]), labels.dtype)
     for cut, slab, field, to_index in _fields(mapping, image, grid, backward):
-        warped[cut] = _nearest(labels, slab, field, to_index)
+        warped[cut] = _nearest(labels, slab, field, to_index, outside)
     return warped
 
 
@@ -79,7 +84,9 @@ def _fields(
         yield cut, slab, field_on(slab, grid.frame_to_lps), to_index
 
 
-def _nearest(labels: Array, points: Lattice, field: Tensor, to_index: Array) -> Array:
+def _nearest(
+    labels: Array, points: Lattice, field: Tensor, to_index: Array, outside: Array | float
+) -> Array:
     index = points.points(field, to_index).addmm_(
         as_tensor(to_index[:3, :3]).to(field), field.flatten(1)
     )
@@ -88,5 +95,5 @@ def _nearest(labels: Array, points: Lattice, field: Tensor, to_index: Array) -> 
     inside = (z >= 0) & (z < depth) & (y >= 0) & (y < height) & (x >= 0) & (x < width)
     flat = as_array(z.mul_(height).add_(y).mul_(width).add_(x).mul_(inside))
     found = labels.reshape(-1, labels.shape[3]).take(flat, axis=0)
-    found[as_array(inside.byte()) == 0] = 0
+    found[as_array(inside.byte()) == 0] = outside
     return found.reshape(*points.shape, -1)

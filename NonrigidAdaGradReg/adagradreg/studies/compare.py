@@ -1,5 +1,6 @@
 """Running several optimizers, metrics or estimators on the same pairs."""
 
+import csv
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,11 +17,17 @@ from adagradreg.core import comparison, presets
 from adagradreg.core.comparison import COLUMNS, Run
 from adagradreg.core.errors import InputError, RegistrationError
 from adagradreg.core.progress import CancelCallback, Monitor, ProgressCallback
-from adagradreg.files import folders, result_folder
+from adagradreg.files import folders, ownership
+from adagradreg.files.ownership import Written
+from adagradreg.files.source_files import paths_among
 from adagradreg.files.table import write_csv
+from adagradreg.files.transforms import write_transform
 from adagradreg.report.comparison import draw_convergence, draw_tre
 
 _SUMMARY, _RUNS, _CONVERGENCE, _TRE = "summary.csv", "runs.csv", "convergence.png", "tre.png"
+_TRANSFORM = "transform-case{case}-{method}.h5"
+_RUN_COLUMNS = ["case", "method", *COLUMNS, "error"]
+ALWAYS = (_SUMMARY, _RUNS, _CONVERGENCE)
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,7 @@ class Comparison:
     runs: list[Run]
     transforms: dict[tuple[int, str], sitk.Transform]
     """By case, counted from 1, and method."""
+    inputs: tuple[Path, ...] = ()
 
     def figures(self) -> dict[str, np.ndarray]:
         """Return for each method a row per case, with the `COLUMNS`."""
@@ -81,21 +89,31 @@ class Comparison:
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the tables, the plots and every transform, whole or not at all."""
         folder = Path(folder)
-        earlier = [path.name for path in folder.glob("transform-case*-*.h5")]
-        with folders.staged(
-            folder, overwrite, [_SUMMARY, _RUNS, _CONVERGENCE, _TRE, *earlier]
-        ) as staging:
+        folders.check_writable(folder, overwrite)
+        with folders.staged(folder, overwrite, written_in(folder), self.inputs) as staging:
             summary = self.summary()
             write_csv(staging / _SUMMARY, list(summary[0]), (row.values() for row in summary))
             rows = ([run.case, run.method, *run.figures, run.error] for run in self.runs)
-            write_csv(staging / _RUNS, ["case", "method", *COLUMNS, "error"], rows)
+            write_csv(staging / _RUNS, _RUN_COLUMNS, rows)
             draw_convergence(staging / _CONVERGENCE, self.runs)
             if any(run.tre for run in self.runs):
                 draw_tre(staging / _TRE, self.runs)
             for (case, method), transform in self.transforms.items():
-                result_folder.write_transform(
-                    transform, staging / f"transform-case{case}-{method}.h5"
-                )
+                write_transform(transform, staging / _TRANSFORM.format(case=case, method=method))
+
+
+def written_in(folder: Path) -> Written:
+    """Return the files of the comparison that is there, if any. Its table of runs is the record."""
+    try:
+        with (folder / _RUNS).open(encoding="utf-8-sig", newline="") as file:
+            runs = list(table := csv.DictReader(file))
+    except (OSError, ValueError, csv.Error):
+        return {}
+    if not runs or table.fieldnames != _RUN_COLUMNS:
+        return {}
+    names = [_SUMMARY, _CONVERGENCE, *[_TRE] * any(run["tre_mm"] for run in runs)]
+    names += [_TRANSFORM.format_map(run) for run in runs if not run["error"]]
+    return ownership.listed_by(_RUNS, names)
 
 
 def compare(
@@ -124,7 +142,8 @@ def compare(
         # Read again below, so that only one case is in memory at a time.
         Inputs.read(case[0], case[1], extra, space)
 
-    outcome, total, whole = Comparison([], {}), len(cases) * len(methods), Monitor(progress, cancel)
+    outcome = Comparison([], {}, paths_among(source for case in cases for source in case))
+    total, whole = len(cases) * len(methods), Monitor(progress, cancel)
     for number, (case, extra) in enumerate(zip(cases, sources, strict=True), 1):
         inputs = Inputs.read(case[0], case[1], extra, space)
         for method, settings in methods.items():

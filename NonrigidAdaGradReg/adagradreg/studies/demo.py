@@ -23,8 +23,7 @@ def run_demo(folder: Path, overwrite: bool, **arguments: Any) -> Result:
         **arguments,
     )
     tre = result.tre()
-    with folders.staged(folder, overwrite, result_folder.NAMES) as staging:
-        result.write_into(staging)
+    with folders.staged(folder, overwrite, result_folder.written_in(folder)) as staging:
         draw_before_after(
             staging / result_folder.PICTURE, phantom.fixed, phantom.moving, result.transform, tre
         )
@@ -34,4 +33,5 @@ def run_demo(folder: Path, overwrite: bool, **arguments: Any) -> Result:
         ]:
             write_image(image, staging / f"phantom-{role}.nrrd")
             np.savetxt(staging / f"phantom-{role}.txt", points_lps, fmt="%.4f")
+        result.write_into(staging)
     return result

@@ -1,6 +1,7 @@
 """Registering every phase of a sequence to one reference."""
 
 import numbers
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,10 +16,11 @@ from adagradreg.core import presets
 from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import Grid
 from adagradreg.core.progress import CancelCallback, Monitor, ProgressCallback
-from adagradreg.core.text import listed
+from adagradreg.core.text import folded_name, listed
 from adagradreg.files.images import ImageLike, as_registrable
 from adagradreg.files.landmarks import LandmarksLike, as_landmarks
 from adagradreg.files.phases import as_phases
+from adagradreg.files.source_files import paths_among
 from adagradreg.files.structures import StructuresLike
 from adagradreg.studies.sequence_result import SequenceResult
 
@@ -47,12 +49,14 @@ def sequence(
         if name.endswith(_PER_PAIR) and arguments[name] is not None:
             raise InputError(f"A sequence takes no {name}; use landmarks or contour.")
     settings, (volumes, names) = presets.resolve(**chosen), as_phases(phases)
+    given = [*(phases if isinstance(phases, list | tuple) else [phases]), reference, contour]
     fixed, own = _reference(reference, volumes, names)
     lists = [None] * len(volumes) if landmarks is None else list(landmarks)
     if len(lists) != len(volumes):
         raise InputError(
             f"There are {len(lists)} landmark lists for {len(volumes)} phases; give one for each."
         )
+    paths = paths_among([*given, *lists, reference_landmarks, *vars(shared).values()])
     if reference_landmarks is None and own is not None:
         reference_landmarks = lists[own]
     points = None
@@ -85,16 +89,18 @@ def sequence(
             first = first or neighbour
     if own is not None and first is not None:
         results[own] = unmoved(inputs[own], first)
-    return SequenceResult(names, [results[n] for n in range(len(names))], own, points, structures)
+    ordered = [results[n] for n in range(len(names))]
+    return SequenceResult(names, ordered, own, points, structures, paths)
 
 
 def _reference(
     reference: Any, volumes: list[sitk.Image], names: list[str]
 ) -> tuple[sitk.Image, int | None]:
     """Return it, and its place among the phases if it is one of them."""
-    if isinstance(reference, str) and reference in names:
-        reference = names.index(reference)
-    elif isinstance(reference, str) and reference.rstrip("%").replace(".", "", 1).isdecimal():
+    folded = list(map(folded_name, names))
+    if isinstance(reference, str) and folded_name(reference) in folded:
+        reference = folded.index(folded_name(reference))
+    elif isinstance(reference, str) and re.fullmatch(r"[\d.]+(%(in|ex)?)?", folded_name(reference)):
         reference = int(reference) if reference.isdecimal() else -1
     if isinstance(reference, numbers.Integral):
         if not 0 <= int(reference) < len(volumes):

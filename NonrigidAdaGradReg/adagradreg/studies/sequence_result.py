@@ -17,13 +17,14 @@ from adagradreg.core.geometry import Array, Grid
 from adagradreg.core.landmarks import Landmarks
 from adagradreg.core.structures import Structure
 from adagradreg.core.tre import Tre
-from adagradreg.files import folders, result_folder
+from adagradreg.files import folders, ownership, result_folder
 from adagradreg.files.images import write_image
+from adagradreg.files.ownership import Written
 from adagradreg.files.phases import write_sequence
 from adagradreg.files.structures import as_segmentation, image_of
 from adagradreg.files.table import write_csv
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD, COMPENSATED, CONTOUR, ITV = (
     "sequence.json",
     "compensated.seq.nrrd",
@@ -37,6 +38,24 @@ PHASES, PLOT, TRAJECTORIES, AMPLITUDES = (
     "amplitudes.csv",
 )
 _MARGIN_VOXELS, _POINTS = 4, 20_000
+ALWAYS = (RECORD, PHASES)
+
+
+def written_in(folder: Path) -> Written:
+    """Return the files of the sequence that is there, if any."""
+    document = ownership.read_record(folder / RECORD, "format_version", "reference", "phases")
+    if "files" in document:
+        return ownership.listed_by(RECORD, document["files"])
+    if not document:
+        return {}
+    # Format 1 has no list, and nothing in it tells of a contour.
+    phases = {
+        p["folder"]: result_folder.written_in(folder / p["folder"]) for p in document["phases"]
+    }
+    names = [f"{phase}/{name}" for phase, written in phases.items() for name in written]
+    has_points = any(result_folder.TRE in written for written in phases.values())
+    names += [PHASES, COMPENSATED, *[PLOT, TRAJECTORIES, AMPLITUDES] * has_points]
+    return ownership.listed_by(RECORD, names)
 
 
 @dataclass(frozen=True)
@@ -48,6 +67,7 @@ class SequenceResult:
     """Its place among the phases, if it is one of them."""
     points: Landmarks | None
     structures: tuple[Structure, ...]
+    inputs: tuple[Path, ...] = ()
 
     @property
     def status(self) -> str:
@@ -88,9 +108,9 @@ class SequenceResult:
                     np.vstack([structure.points_lps(_POINTS), corners]), "moving"
                 )
                 if cut := grid.cut_around(there, _MARGIN_VOXELS):
-                    found = carrier.warp(
-                        image_of(structure), grid.part(cut), labels=True, backward=True
-                    )
+                    found = carrier.resample(
+                        image_of(structure), "moving", grid.part(cut), "labels"
+                    ).thing
                     layers[..., number][cut] |= sitk.GetArrayViewFromImage(found).view(bool)
         return as_segmentation(layers, [structure.name for structure in self.structures], grid)
 
@@ -111,13 +131,8 @@ class SequenceResult:
     ) -> None:
         """Write a result folder for each phase, and the sequence's own files; all or none."""
         folder, extras = Path(folder), result_folder.checked_extras(also)
-        earlier = [
-            f"{phase.name}/{name}"
-            for phase in folder.glob("phase-[0-9]*")
-            for name in (*result_folder.NAMES, CONTOUR)
-        ]
-        owned = [RECORD, COMPENSATED, ITV, PHASES, PLOT, TRAJECTORIES, AMPLITUDES, *earlier]
-        with folders.staged(folder, overwrite, owned) as staging:
+        folders.check_writable(folder, overwrite)
+        with folders.staged(folder, overwrite, written_in(folder), self.inputs) as staging:
             listing = []
             for index, (name, result) in enumerate(zip(self.names, self.results, strict=True)):
                 own = staging / f"phase-{index:02}"
@@ -132,6 +147,7 @@ class SequenceResult:
                 "format_version": FORMAT_VERSION,
                 "reference": self.reference,
                 "phases": listing,
+                "files": ownership.digests_in(staging),
             }
             (staging / RECORD).write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
 

@@ -28,10 +28,10 @@ class Worker:
         self._requests: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._cancelled: set[int] = set()
 
-    def serve(self, warm: bool) -> None:
+    def serve(self, warm_on: str | None) -> None:
         threading.Thread(target=self._listen, daemon=True).start()
-        if warm:
-            self._warm_up()
+        if warm_on is not None:
+            self._warm_up(warm_on)
         while True:
             self._answer(self._requests.get())
 
@@ -52,13 +52,15 @@ class Worker:
         self._output.writelines(encode(message))
         self._output.flush()
 
-    def _warm_up(self) -> None:
+    def _warm_up(self, device: str) -> None:
         """Load torch and the kernels, and prove that they work, before anyone waits for them."""
         try:
             from adagradreg.numerics import kernels
 
-            device = warm_up()
-            self._send(Message("ready", 0, {"device": device, "numba": kernels.available()}))
+            used = warm_up(device)
+            # Asked for the CPU, it has not looked for a GPU.
+            details = {"numba": kernels.available(), "device": None if device == "cpu" else used}
+            self._send(Message("ready", 0, details))
         except Exception as error:
             traceback.print_exc()
             self._send(Message("broken", 0, {"reason": f"{type(error).__name__}: {error}"}))
@@ -90,8 +92,8 @@ class Worker:
         return Monitor(report, lambda: request in self._cancelled)
 
 
-def main(warm: bool = True) -> None:
+def main(warm_on: str | None = None) -> None:
     # Ctrl-C is for the parent, which then closes the pipe.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     share_cores_politely()
-    Worker().serve(warm)
+    Worker().serve(warm_on)

@@ -5,14 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import SimpleITK as sitk
 
-from adagradreg.api.carrying import Carrier
+from adagradreg.api.carrying import Carrier, check_arrived, check_meets
 from adagradreg.api.checking import evidence_for
 from adagradreg.api.inputs import Inputs, Sources
 from adagradreg.api.register import register_inputs
 from adagradreg.api.result import Result
 from adagradreg.core import presets
+from adagradreg.core.errors import RegistrationError
 from adagradreg.core.geometry import Array, Grid
 from adagradreg.core.intensities import grey
 from adagradreg.core.parcels import Layer, Motion, Voxels
@@ -22,9 +24,8 @@ from adagradreg.core.structures import Structure
 from adagradreg.core.transforms import compose, decompose
 from adagradreg.files.folders import staged_file
 from adagradreg.files.images import image_on, write_image
-from adagradreg.files.result_folder import write_transform
 from adagradreg.files.structures import labelled
-from adagradreg.files.transforms import as_transform
+from adagradreg.files.transforms import as_transform, write_transform
 from adagradreg.report import blends
 
 Values = dict[str, Any]
@@ -38,19 +39,17 @@ def _voxels(image: sitk.Image) -> Voxels:
     return Voxels(sitk.GetArrayFromImage(image), Grid.of(image))
 
 
-def _transform(parcel: Motion | Voxels) -> sitk.Transform:
-    return (
-        compose(*parcel)
-        if isinstance(parcel, Motion)
-        else as_transform(_image(parcel), "field", parcel.grid)
-    )
+def _transform(parcel: Motion | Voxels, domain_lps: Array) -> sitk.Transform:
+    """Return what Slicer's node does among these points of the fixed space."""
+    from adagradreg.registration.fit_bspline import extend_bspline
+
+    if isinstance(parcel, Motion):
+        return extend_bspline(parcel, domain_lps)
+    return as_transform(_image(parcel), "field", parcel.grid)
 
 
-def _own_shape(parcel: Motion | Voxels, fixed: Grid) -> sitk.Transform:
-    from adagradreg.registration.adoption import in_own_shape
-
-    knots = parcel.grid if isinstance(parcel, Voxels) else fixed
-    return in_own_shape(_transform(parcel), fixed, max(knots.spacing))
+def _over(parcel: Motion | Voxels, fixed: Grid) -> sitk.Transform:
+    return _transform(parcel, fixed.corners_lps(of_centres=True))
 
 
 def _structures(layers: list[Layer], role: str) -> list[Structure]:
@@ -62,16 +61,16 @@ def _structures(layers: list[Layer], role: str) -> list[Structure]:
     ]
 
 
-def _unpack(sources: Values) -> None:
+def _unpack(sources: Values, fixed: Grid) -> None:
     for name, value in sources.items():
         if isinstance(value, list):
             sources[name] = _structures(value, name.replace("_", " "))
         elif isinstance(value, Motion | Voxels):
-            sources[name] = _transform(value)
+            sources[name] = _over(value, fixed)
 
 
 def _inputs(fixed: Voxels, moving: Voxels, sources: Values) -> Inputs:
-    _unpack(sources)
+    _unpack(sources, fixed.grid)
     earlier_guides = sources.pop("earlier_guides", None)
     return Inputs.read(_image(fixed), _image(moving), Sources(**sources), "lps").guided_by(
         earlier_guides
@@ -94,7 +93,7 @@ def _sequence(
 ) -> Values:
     from adagradreg.studies.sequence import sequence
 
-    _unpack(sources)
+    _unpack(sources, fixed.grid)
     sources.pop("earlier_guides", None)
     hooks: Values = {"progress": lambda at: monitor.report(at.fraction, at.message)}
     found = sequence(
@@ -130,38 +129,79 @@ def _packed(result: Result, warp: bool) -> Values:
 
 
 def _warp(_: Monitor, motion: Motion, record: Record, moving: Voxels) -> Values:
-    return {"warped": _voxels(Result(compose(*motion), record, None).warp(_image(moving)))}
+    return {"warped": _voxels(Result(compose(*motion), record, None, moving=_image(moving)).warped)}
 
 
-def _check(monitor: Monitor, transform: Motion | Voxels, settings: Values, **inputs: Any) -> Values:
-    resolved = presets.resolve(**settings)
-    return {"evidence": evidence_for(_transform(transform), _inputs(**inputs), resolved, monitor)}
+def _check(
+    monitor: Monitor,
+    transform: Motion | Voxels,
+    settings: Values,
+    fixed: Voxels,
+    moving: Voxels,
+    sources: Values,
+) -> Values:
+    _unpack(sources, fixed.grid)
+    images, given = (_image(fixed), _image(moving)), _over(transform, fixed.grid)
+    inputs, given = Inputs.read_to_check(*images, given, Sources(**sources), "lps")
+    return {"evidence": evidence_for(given, inputs, presets.resolve(**settings), monitor)}
 
 
 def _carry(
-    monitor: Monitor, motion: Motion, things: list[Voxels | Array], to: str, grid: Grid, kind: str
+    monitor: Monitor,
+    motion: Motion,
+    things: list[Voxels | Array],
+    to: str,
+    grid: Grid,
+    scan: Grid | None,
+    kind: str,
+    may_fold: bool,
+    device: str,
 ) -> Values:
-    carrier, carried = Carrier(_own_shape(motion, grid), grid, grid, "auto"), list[Any]()
-    for thing in things:
+    """The things lie on `scan`, if that is known, and go to `grid`."""
+    places = [thing.grid if isinstance(thing, Voxels) else thing for thing in things]
+    if scan is not None:
+        check_meets(scan, places, to)
+    carried, images = list[Any](), []
+    for thing, place in zip(things, places, strict=True):
         monitor.check()
+        on_fixed = grid if to == "fixed" else place
+        if isinstance(on_fixed, Grid):
+            transform = _over(motion, on_fixed)
+            if may_fold and isinstance(thing, Voxels) == (to == "moving"):
+                _check_invertible(transform, on_fixed, device)
+        else:
+            transform = _transform(motion, on_fixed[np.isfinite(on_fixed).all(axis=1)])
+        carrier = Carrier(transform, grid, grid, device)
         if isinstance(thing, Voxels):
-            carried.append(_voxels(carrier.carry(_image(thing), to, None, kind).thing))
+            images.append(carrier.resample(_image(thing), to, grid, kind))
+            carried.append(_voxels(images[-1].thing))
         else:
             carried.append(carrier.points(thing, to))
+    check_arrived(images, to)
     return {"things": carried}
 
 
-def _jacobian(_: Monitor, transform: Motion | Voxels, grid: Grid) -> Values:
+def _check_invertible(transform: sitk.Transform, fixed: Grid, device: str) -> None:
+    from adagradreg.quality.folds import jacobian_as_given
+
+    jacobian = jacobian_as_given(device, transform, fixed, None)
+    if jacobian.min <= 0 <= jacobian.max:
+        raise RegistrationError(
+            "The transform folds, so it has no inverse; register the other way round."
+        )
+
+
+def _jacobian(_: Monitor, transform: Motion | Voxels, grid: Grid, device: str) -> Values:
     from adagradreg.registration.fields import jacobian_map
 
-    return {"map": _voxels(jacobian_map("auto", _own_shape(transform, grid), grid))}
+    return {"map": _voxels(jacobian_map(device, _over(transform, grid), grid))}
 
 
 def _blend(
-    _: Monitor, name: str, transform: Motion | Voxels, fixed: Voxels, moving: Voxels
+    _: Monitor, name: str, transform: Motion | Voxels, fixed: Voxels, moving: Voxels, device: str
 ) -> Values:
-    carrier = Carrier(_own_shape(transform, fixed.grid), fixed.grid, moving.grid, "auto")
-    warped = _voxels(carrier.carry(_image(moving), kind="image").thing).array
+    carrier = Carrier(_over(transform, fixed.grid), fixed.grid, moving.grid, device)
+    warped = _voxels(carrier.resample(_image(moving), "fixed", fixed.grid, "image").thing).array
     matched, window = blends.matched(warped, moving.array, fixed.array)
     blend = (
         grey(fixed.array) - matched if name == "difference" else blends.checkered(fixed, matched)
@@ -174,24 +214,36 @@ def _report(
 ) -> Values:
     from adagradreg.report.page import render
 
-    page = render(images=(_image(fixed), _image(moving), _transform(transform)), **parts)
+    page = render(images=(_image(fixed), _image(moving), _over(transform, fixed.grid)), **parts)
     with staged_file(path, overwrite=True) as staging:
         staging.write_text(page, encoding="utf-8")
     return {}
 
 
 def _export(
-    _: Monitor, what: str, path: Path, transform: Motion | Voxels, fixed: Grid, moving: Grid
+    _: Monitor,
+    what: str,
+    path: Path,
+    transform: Motion | Voxels,
+    fixed: Grid,
+    moving: Grid,
+    device: str,
 ) -> Values:
     from adagradreg.registration.fields import displacement_field
-    from adagradreg.registration.inverse import invert
+    from adagradreg.registration.fit_bspline import fit_within
+    from adagradreg.registration.inverse import PROMISED_MM, invert
 
-    own = _own_shape(transform, fixed)
+    given = _over(transform, fixed)
     with staged_file(path, overwrite=True) as staging:
-        if what == "field":
-            write_image(displacement_field(own, fixed), staging)
+        if what == "inverse":
+            spline = (
+                given if isinstance(transform, Motion) else fit_within(given, fixed, PROMISED_MM)
+            )
+            write_transform(invert(device, spline, fixed, moving), staging)
+        elif isinstance(transform, Motion):
+            write_image(displacement_field(given, fixed), staging)
         else:
-            write_transform(invert("auto", own, fixed, moving), staging)
+            write_image(_image(transform), staging)
     return {}
 
 

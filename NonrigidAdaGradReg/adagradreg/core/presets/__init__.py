@@ -7,7 +7,7 @@ from typing import Any
 
 from adagradreg.core.errors import InputError
 from adagradreg.core.settings import DEFAULTS, Settings, check_names
-from adagradreg.core.text import read_text
+from adagradreg.core.text import quoted, read_text
 
 _ORDER = ("general", "lung", "aboarab2021", "qiao2014")
 BUNDLED = {name: Path(__file__).with_name(f"{name}.toml") for name in _ORDER}
@@ -22,7 +22,8 @@ def resolve(**overrides: Any) -> Settings:
     path = BUNDLED.get(str(preset).strip().lower(), Path(preset))
     if not os.path.isfile(path):
         raise InputError(
-            f"There is no preset '{preset}'; use {', '.join(BUNDLED)} or the path of a TOML file."
+            f"There is no preset {quoted(preset)}; use {', '.join(BUNDLED)} "
+            "or the path of a TOML file."
         )
     text = read_text(path)
     try:
@@ -32,9 +33,11 @@ def resolve(**overrides: Any) -> Settings:
         check_names(values)
         Settings(**values)
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"The preset '{path}' is not valid TOML; correct this: {error}.") from None
+        raise InputError(
+            f"The preset {quoted(path)} is not valid TOML; correct this: {error}."
+        ) from None
     except InputError as error:
-        raise InputError(f"In the preset '{path}': {error}") from None
+        raise InputError(f"In the preset {quoted(path)}: {error}") from None
     # Only the name is kept: a result should not record where a user's files are.
     return Settings(
         **(values | overrides), preset=path.stem if path in BUNDLED.values() else path.name

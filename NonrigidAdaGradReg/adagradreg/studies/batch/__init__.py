@@ -1,27 +1,20 @@
 """Registering a list of cases, so that a stop at any moment loses only those in progress."""
 
 import os
-import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, wait
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from adagradreg.core import presets
-from adagradreg.core.errors import AdaGradRegError, InputError
+from adagradreg.core.errors import InputError
 from adagradreg.core.progress import CancelCallback, Monitor, ProgressCallback
 from adagradreg.files import folders, result_folder
-from adagradreg.files.table import write_csv
-from adagradreg.studies.batch import cluster, local
-from adagradreg.studies.batch.case_list import OUTDATED, OVERVIEW, SUMMARY, Case, read_cases
-from adagradreg.studies.batch.one_case import FAILED, STAMP, Outcome
+from adagradreg.studies.batch import cluster, local, output_folder
+from adagradreg.studies.batch.case_list import Case, read_cases
+from adagradreg.studies.batch.one_case import FAILED, Outcome, failure
 
-_MARK, _LOCK = ".adagradreg-batch", ".adagradreg-lock"
-_WORST_FIRST = ("", "fail", "review", "pass")
 _MOST_SUBMITTED = 2000
 
 
@@ -63,7 +56,7 @@ def batch(
         settings["preset"] = os.path.abspath(settings["preset"])
     if workers is not None and (not isinstance(workers, int) or workers < 1):
         raise InputError(f"workers cannot be {workers!r}; use a whole number from 1.")
-    folders.check_writable(output, overwrite or (output / _MARK).exists())
+    folders.check_writable(output, overwrite or output_folder.is_batch(output))
     rows, unused = read_cases(Path(cases), output, settings)
     if unused:
         tell(f"Columns that are not used: {', '.join(unused)}.")
@@ -77,7 +70,7 @@ def batch(
         outcomes[number] = outcome
         if outcome.state == FAILED:
             tell(f"{outcome.id}: {outcome.reason}")
-            _set_aside(rows[number])
+            output_folder.set_aside(rows[number])
         monitor.report(len(outcomes) / len(rows), f"{len(outcomes)} of {len(rows)} cases")
 
     pool = (
@@ -85,9 +78,7 @@ def batch(
         if scheduler
         else local.submitter([rows[n] for n in ready], extras, workers)
     )
-    with _held(output, rows), pool as submit:
-        for name in (SUMMARY, OVERVIEW):
-            (output / name).unlink(missing_ok=True)
+    with output_folder.held(output, Path(cases)), pool as submit:
         for number, case in enumerate(rows):
             if case.problem:
                 finish(number, Outcome(case.id, FAILED, reason=case.problem))
@@ -101,7 +92,7 @@ def batch(
                 number = running.pop(future)
                 finish(number, _outcome_of(future, rows[number]))
         cohort = Cohort([outcomes[number] for number in range(len(rows))])
-        _write_summary(output, cohort)
+        output_folder.write_summaries(output, cohort.cases)
     return cohort
 
 
@@ -109,62 +100,5 @@ def _outcome_of(future: Any, case: Case) -> Outcome:
     try:
         outcome: Outcome = future.result()
     except Exception as error:
-        kind = "" if isinstance(error, AdaGradRegError) else f"{type(error).__name__}: "
-        return Outcome(case.id, FAILED, reason=f"{kind}{error}")
+        return failure(case, error)
     return outcome
-
-
-@contextmanager
-def _held(output: Path, cases: list[Case]) -> Iterator[None]:
-    """Keep a second batch out, and clear away what killed workers left."""
-    lock = filelock.FileLock(output / _LOCK, timeout=0)
-    try:
-        output.mkdir(parents=True, exist_ok=True)
-        (output / _MARK).touch()
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(f"Another batch is writing to '{output}'; wait for it to end.") from None
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to '{output}' ({error.strerror}); choose another."
-        ) from None
-
-    def tidy() -> None:
-        for folder in (output, *(case.folder for case in cases if case.folder)):
-            folders.remove_leftovers(folder)
-
-    try:
-        tidy()
-        yield
-    finally:
-        tidy()
-        lock.release()
-
-
-def _set_aside(case: Case) -> None:
-    """A result from other inputs must not stand for a case that has failed."""
-    if case.folder is not None and (case.folder / STAMP).is_file():
-        aside = case.folder.parent / OUTDATED / case.id
-        with suppress(OSError):
-            aside.parent.mkdir(exist_ok=True)
-            shutil.rmtree(aside, ignore_errors=True)
-            case.folder.rename(aside)
-
-
-def _write_summary(output: Path, cohort: Cohort) -> None:
-    from adagradreg.report.page import templates
-
-    columns = list(dict.fromkeys(name for case in cohort.cases for name in case.figures))
-    columns.sort(key=lambda name: (name == "seconds", not name.startswith("tre")))
-    rows = (
-        [c.id, c.state, c.verdict, *map(c.figures.get, columns), c.reason] for c in cohort.cases
-    )
-    ordered = sorted(
-        cohort.cases, key=lambda c: (_WORST_FIRST.index(c.verdict), -(c.figures.get("tre_mm") or 0))
-    )
-    page = (
-        templates().get_template("cohort.html").render(cases=ordered, report=result_folder.REPORT)
-    )
-    with folders.staged(output, True, [SUMMARY, OVERVIEW]) as staging:
-        write_csv(staging / SUMMARY, ["id", "state", "verdict", *columns, "reason"], rows)
-        (staging / OVERVIEW).write_text(page, encoding="utf-8")

@@ -4,22 +4,29 @@ import difflib
 import os
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import adagradreg
 from adagradreg.core import presets
 from adagradreg.core.errors import InputError
-from adagradreg.core.names import SIDES, SOURCES
+from adagradreg.core.names import KINDS, SIDES, SOURCES
 from adagradreg.core.settings import DEFAULTS, from_text
-from adagradreg.core.text import read_text
+from adagradreg.core.text import quoted, read_text
 from adagradreg.files.choices import split_choice
+from adagradreg.files.source_files import paths_among
 from adagradreg.files.table import Row, split_rows
 
 MAX_CASES = 100_000
 SUMMARY, OVERVIEW, OUTDATED = "summary.csv", "index.html", "_outdated"
 _REQUIRED = ("id", *SIDES)
-_CARRIED = {"carry": "fixed", "carry_to_moving": "moving"}
+_CARRIED = {
+    f"carry_{kind}".removesuffix("_auto") + "_to_moving" * (to == "moving"): (to, kind)
+    for to in SIDES
+    for kind in KINDS
+}
 _COLUMNS = (*_REQUIRED, *SOURCES, *_CARRIED, "fixed_series", "moving_series", *DEFAULTS)
 # What any of Linux, macOS and Windows would take for a path, or change.
 _UNSAFE_ID = re.compile(
@@ -35,9 +42,13 @@ class Case:
     """None if the id cannot be a folder's name."""
     sources: dict[str, Any] = field(default_factory=dict)
     """The two images and the optional inputs: a path, or a path and a choice in it."""
-    carried: tuple[tuple[Path, str], ...] = ()
+    carried: tuple[tuple[Path, str, str], ...] = ()
+    """Each file, the side that it goes to, and its kind."""
     settings: dict[str, Any] = field(default_factory=dict)
     problem: str = ""
+    protected: tuple[Path, ...] = ()
+    """What any row of the list names within this case's folder, or among those set aside."""
+    version: str = field(default_factory=lambda: adagradreg.__version__)
 
 
 def read_cases(path: Path, output: Path, settings: dict[str, Any]) -> tuple[list[Case], list[str]]:
@@ -54,16 +65,39 @@ def read_cases(path: Path, output: Path, settings: dict[str, Any]) -> tuple[list
         if not body:
             raise InputError("has no cases; add a row for each below the header.")
     except InputError as error:
-        raise InputError(f"The list '{path}' {error}") from None
+        raise InputError(f"The list {quoted(path)} {error}") from None
     cases, taken = [], dict.fromkeys((SUMMARY, OVERVIEW, OUTDATED), 0)
+    base = path.absolute().parent
+    protected = _named_within(output, [path, *_paths_in(body, names, base)])
     for row in body:
         name, folder = row.cell(names.index("id")), None
         try:
             folder = output / _claim(name, row.line, taken)
-            cases.append(Case(name, folder, *_parts(row, names, path.absolute().parent, settings)))
+            case = Case(name, folder, *_parts(row, names, base, settings))
         except InputError as error:
-            cases.append(Case(name, folder, problem=f"Line {row.line}: {error}"))
+            # An id goes into the summaries, and a cell that has slipped there may be a path.
+            is_path = folder is None and re.search(r"\w[/\\]", name) and _existing(base, name)
+            case = Case("" if is_path else name, folder, problem=f"Line {row.line}: {error}")
+        within = (*protected.get(name.casefold(), ()), *protected.get(OUTDATED, ()))
+        cases.append(replace(case, protected=within))
     return cases, [name for name in names if name and name not in _COLUMNS]
+
+
+def _paths_in(rows: list[Row], names: list[str], base: Path) -> set[Path]:
+    """Return every path that is named, also in a row with a problem."""
+    columns = [n for n, name in enumerate(names) if name in (*SIDES, *SOURCES, *_CARRIED)]
+    cells = {row.cell(column) for row in rows for column in columns}
+    texts = {part.strip() for cell in cells for part in (cell, *re.split(r"[|;]", cell))} - {""}
+    return set(paths_among(_existing(base, text) for text in texts))
+
+
+def _named_within(output: Path, paths: list[Path]) -> dict[str, list[Path]]:
+    """Sort the paths that lie in the output by the folder that they lie in."""
+    found, output = defaultdict(list), output.resolve()
+    for path in map(Path.resolve, paths):
+        if output in path.parents:
+            found[path.relative_to(output).parts[0].casefold()].append(path)
+    return found
 
 
 def _names(row: Row) -> list[str]:
@@ -90,7 +124,7 @@ def _claim(name: str, line: int, taken: dict[str, int]) -> str:
 
 def _parts(
     row: Row, names: list[str], base: Path, shared: dict[str, Any]
-) -> tuple[dict[str, Any], tuple[tuple[Path, str], ...], dict[str, Any]]:
+) -> tuple[dict[str, Any], tuple[tuple[Path, str, str], ...], dict[str, Any]]:
     if len(row.cells) > len(names):
         raise InputError(
             "The row has more cells than the header; quote a cell that holds a separator."
@@ -109,13 +143,13 @@ def _parts(
         if (f"fixed_{noun}" in sources) != (f"moving_{noun}" in sources):
             raise InputError(f"Only one image has {noun}; give both lists, or neither.")
     carried = tuple(
-        (_source(base, part.strip(), name), _CARRIED[name])
+        (_source(base, part.strip(), name), *_CARRIED[name])
         for column, name in enumerate(names)
         if name in _CARRIED
         for part in re.split(r"[|;]", row.cell(column))
         if part.strip()
     )
-    if len({(path.name.casefold(), to) for path, to in carried}) < len(carried):
+    if len({(path.name.casefold(), to) for path, to, _ in carried}) < len(carried):
         raise InputError("Two files to carry have one name; rename one.")
     settings = shared | {
         name: _value(name, row, column, base)
@@ -126,12 +160,17 @@ def _parts(
     return sources, carried, settings
 
 
-def _source(base: Path, text: str, name: str) -> Path:
+def _existing(base: Path, text: str) -> Path | None:
     # A list that was made on Windows.
-    for path in (base / os.path.expanduser(text), base / text.replace("\\", "/")):
-        if os.path.exists(split_choice(path)[0]):
-            return path
-    raise InputError(f"The {name.replace('_', ' ')} file '{text}' does not exist; check the path.")
+    paths = base / os.path.expanduser(text), base / text.replace("\\", "/")
+    return next((path for path in paths if os.path.exists(split_choice(path)[0])), None)
+
+
+def _source(base: Path, text: str, name: str) -> Path:
+    if (path := _existing(base, text)) is None:
+        role = name.replace("_", " ")
+        raise InputError(f"The {role} file {quoted(text)} does not exist; check the path.")
+    return path
 
 
 def _value(name: str, row: Row, column: int, base: Path) -> Any:

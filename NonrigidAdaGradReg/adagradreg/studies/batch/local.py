@@ -12,16 +12,14 @@ from typing import Any
 
 import psutil
 
-from adagradreg.core.errors import RegistrationError
+from adagradreg.core.errors import InputError, RegistrationError
 from adagradreg.core.messages import Decoder, Message, encode
-from adagradreg.files.choices import split_choice
+from adagradreg.core.names import SIDES
+from adagradreg.files.source_files import files_read, paths_among
 from adagradreg.studies.batch.case_list import Case
-from adagradreg.studies.batch.one_case import files_of
 
 # Not multiprocessing, which would run the user's script again, and outlive a killed parent.
-_WORKER = (
-    "import sys; sys.path.insert(0, sys.argv[1]); from adagradreg.worker import main; main(False)"
-)
+_WORKER = "import sys; sys.path.insert(0, sys.argv[1]); from adagradreg.worker import main; main()"
 _ENGINE_BYTES, _PER_INPUT_BYTE = 1.5e9, 8
 _WORKERS_PER_GPU = 4
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -119,8 +117,7 @@ def _fitting_in_memory(cases: list[Case]) -> int:
     with suppress(OSError, ValueError):
         free_bytes = min(free_bytes, int(_CGROUP_LIMIT.read_text()))
     largest = 0
-    for source in {case.sources[side] for case in cases for side in ("fixed", "moving")}:
-        with suppress(OSError):
-            files = files_of(Path(split_choice(source)[0]))
-            largest = max(largest, sum(file.stat().st_size for file in files))
+    for path in set(paths_among(case.sources[side] for case in cases for side in SIDES)):
+        with suppress(OSError, InputError):
+            largest = max(largest, sum(file.stat().st_size for file in files_read(path)))
     return int(free_bytes // (_ENGINE_BYTES + 2 * _PER_INPUT_BYTE * largest))

@@ -7,18 +7,20 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import adagradreg
 from adagradreg.api.register import register
 from adagradreg.api.result import Result
 from adagradreg.core import presets
-from adagradreg.core.errors import AdaGradRegError
-from adagradreg.core.settings import DEFAULTS
-from adagradreg.files import folders, result_folder
+from adagradreg.core.errors import AdaGradRegError, InputError
+from adagradreg.core.text import quoted
+from adagradreg.files import folders, ownership, result_folder
 from adagradreg.files.choices import split_choice
+from adagradreg.files.ownership import Written
+from adagradreg.files.source_files import files_read, paths_among
 from adagradreg.studies.batch.case_list import Case
 
 STAMP = "case.json"
 DONE, SKIPPED, FAILED = "done", "skipped", "failed"
-_DETACHED = (".mhd", ".nhdr", ".hdr", ".img")
 
 
 @dataclass(frozen=True)
@@ -36,39 +38,57 @@ class Outcome:
 def run_case(case: Case, extras: list[str]) -> Outcome:
     try:
         return _run(case, extras)
-    except AdaGradRegError as error:
-        return Outcome(case.id, FAILED, reason=str(error))
     except Exception as error:  # No case may stop the others.
-        return Outcome(case.id, FAILED, reason=f"{type(error).__name__}: {error}")
+        return failure(case, error)
+
+
+def failure(case: Case, error: Exception) -> Outcome:
+    """A library's message may hold anything, so all of it counts as quoted."""
+    is_ours = isinstance(error, AdaGradRegError)
+    reason = str(error) if is_ours else f"{type(error).__name__}: {quoted(error)}"
+    return Outcome(case.id, FAILED, reason=reason)
+
+
+def written_in(folder: Path) -> Written:
+    """Return the files of the case that is there, or of a result that `register` wrote."""
+    stamp, result = _stamp_in(folder), result_folder.written_in(folder)
+    return result | ownership.listed_by(STAMP, stamp["files"]) if stamp else result
+
+
+def _stamp_in(folder: Path) -> dict[str, Any]:
+    return ownership.read_record(folder / STAMP, "fingerprint", "files", "outcome")
 
 
 def _run(case: Case, extras: list[str]) -> Outcome:
     assert case.folder is not None
     began, folder, fingerprint = time.perf_counter(), case.folder, _fingerprint(case, extras)
-    try:
-        earlier = json.loads((folder / STAMP).read_bytes())
-    except (OSError, ValueError):
-        earlier = {"fingerprint": "", "files": []}
-    if earlier["fingerprint"] == fingerprint and all(
-        (folder / f).is_file() for f in earlier["files"]
+    earlier, written = _stamp_in(folder), written_in(folder)
+    if (
+        earlier.get("fingerprint") == fingerprint
+        and all((folder / name).is_file() for name in written)
+        and all(ownership.is_unchanged(folder, name, written) for name in result_folder.ALWAYS)
     ):
         return Outcome(**earlier["outcome"] | {"id": case.id, "state": SKIPPED})
 
-    result = register(**case.sources, **case.settings)
-    carried_before = [
-        name for name in earlier["files"] if name.startswith("on-") and ".." not in Path(name).parts
+    inputs = [
+        *case.protected,
+        *paths_among([*case.sources.values(), *(c[0] for c in case.carried)]),
     ]
-    with folders.staged(folder, True, [*result_folder.NAMES, STAMP, *carried_before]) as staging:
+    ownership.check_replaceable(folder, (STAMP, *result_folder.ALWAYS), written, inputs)
+    result = register(**case.sources, **case.settings)
+    with folders.staged(folder, True, written, inputs) as staging:
         result.write_into(staging, extras)
-        for path, to in case.carried:
+        for path, to, kind in case.carried:
             space = result.record.settings.landmark_space
-            carried = result.carrier.carry(path, to, landmark_space=space)
-            carried.write(staging / f"on-{to}" / carried.name_for(path), overwrite=False)
+            carried = result.carrier.carry(path, to, kind=kind, landmark_space=space)
+            target = staging / f"on-{to}" / carried.name_for(path)
+            if target.exists():
+                raise InputError("Two files to carry would be written under one name; rename one.")
+            target.parent.mkdir(exist_ok=True)
+            carried.write(target)
         outcome = _outcome(case.id, result, time.perf_counter() - began)
-        files = [
-            path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file()
-        ]
-        stamp = {"fingerprint": fingerprint, "files": sorted(files), "outcome": asdict(outcome)}
+        files = ownership.digests_in(staging)
+        stamp = {"fingerprint": fingerprint, "files": files, "outcome": asdict(outcome)}
         (staging / STAMP).write_text(json.dumps(stamp, indent=1), encoding="utf-8")
     return outcome
 
@@ -96,34 +116,13 @@ def _outcome(name: str, result: Result, seconds: float) -> Outcome:
 def _fingerprint(case: Case, extras: list[str]) -> str:
     """By content, so that a copied cohort is not redone, nor a file with an old date missed."""
     settings = asdict(presets.resolve(**case.settings))
-    # Only what differs from the defaults, so that a version with more settings redoes nothing.
-    changed = {
-        k: v for k, v in settings.items() if v != DEFAULTS[k] and k not in ("device", "preset")
-    }
-    parts: list[Any] = [changed, sorted(extras)]
-    for role, source in [
-        *sorted(case.sources.items()),
-        *((to + p.name, p) for p, to in case.carried),
-    ]:
+    # A cluster's worker may have another version than the process that read the list.
+    parts: list[Any] = [case.version, adagradreg.__version__, sorted(extras)]
+    parts.append({k: v for k, v in settings.items() if k not in ("device", "preset")})
+    carried = ((f"{to} {kind} {path.name}", path) for path, to, kind in case.carried)
+    for role, source in [*sorted(case.sources.items()), *carried]:
         whole, choice = split_choice(source)
-        parts.append([role, choice, sorted(map(_digest, files_of(Path(whole))))])
+        (path,) = paths_among([whole])
+        digests = list(map(ownership.digest_of, files_read(path)))
+        parts.append([role, choice, sorted(digests) if path.is_dir() else digests])
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
-
-
-def files_of(path: Path) -> list[Path]:
-    if path.is_dir():
-        return [
-            file for file in path.rglob("*") if file.is_file() and not file.name.startswith(".")
-        ]
-    if path.suffix.lower() in _DETACHED:
-        return [
-            file
-            for file in path.parent.iterdir()
-            if file.name.startswith(f"{path.stem}.") and file.is_file()
-        ]
-    return [path]
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
