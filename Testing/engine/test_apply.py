@@ -9,7 +9,10 @@ from adagradreg.cli import main
 from adagradreg.core.geometry import Grid
 from adagradreg.core.landmarks import Landmarks
 from adagradreg.core.transforms import map_points
+from adagradreg.core.voxel_kinds import kind_of
+from adagradreg.files.images import image_on
 from adagradreg.files.landmarks import write_landmarks
+from cases import DATA
 
 
 @pytest.fixture(scope="module")
@@ -101,3 +104,69 @@ def test_a_refused_output_changes_nothing(phantom, result, tmp_path, output, opt
     with pytest.raises(InputError, match=message):
         result.apply(phantom.moving, tmp_path / output, **options)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def blob(top, kind=sitk.sitkFloat32, origin=(-30,) * 3):
+    """It is cut off where it still has half its height."""
+    centre = np.add(origin, 27.5).tolist()
+    return sitk.Cast(
+        sitk.GaussianSource(sitk.sitkFloat32, [12] * 3, [40] * 3, centre, top, origin, [5] * 3),
+        kind,
+    )
+
+
+@pytest.mark.parametrize(
+    "dose",
+    [blob(70), blob(1200), blob(7000, sitk.sitkUInt16), blob(0) + 1.8, blob(70) - 34],
+    ids=["Gy", "cGy", "whole cGy", "uniform", "a little below zero"],
+)
+def test_warp_and_apply_invent_no_dose(result, dose):
+    warped = result.warp(dose)
+    assert (warped[0, 0, 0], sitk.Hash(warped)) == (0, sitk.Hash(result.apply(dose)))
+
+
+def test_data_that_misses_the_scan_is_refused(phantom, result):
+    far, half = blob(70, origin=(0, 0, 1000)), phantom.fixed[:, :, :20]
+    top = spoiling.ball(phantom.moving, Grid.of(phantom.moving).corners_lps().max(0) - 30, 20)
+    for attempt, message in [
+        (lambda: result.warp(far), "wholly outside the moving"),
+        (lambda: result.apply(far, to="moving", grid="input"), "wholly outside the fixed"),
+        (lambda: result.apply(phantom.moving_lps + 1000), "wholly outside"),
+        (lambda: result.apply(top, grid=half), "Nothing in the input reaches"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            attempt()
+
+
+@pytest.mark.parametrize("side", [1, 2, 3])
+@pytest.mark.parametrize("gap", [0, 3])
+def test_small_labels_are_never_blended(phantom, result, side, gap):
+    grid, values = Grid.of(phantom.moving), np.zeros(phantom.moving.GetSize()[::-1], np.uint16)
+    cells = 3 * np.random.default_rng(0).permutation(8**3).reshape(8, 8, 8) + 100
+    patch = np.kron(cells, np.pad(np.ones((side,) * 3, int), (0, gap)))
+    values[tuple(slice(10, 10 + n) for n in patch.shape)] = patch
+    labels = image_on(grid, values)
+    if (side, gap) == (1, 0):
+        # Every voxel differs from the next, as in a scan.
+        assert kind_of(values) == "image"
+        return
+    carried = [result.warp(labels), result.apply(labels, kind="labels")]
+    if kind_of(values) is None:
+        with pytest.raises(InputError, match="give its kind"):
+            result.apply(labels)
+    else:
+        carried.append(result.apply(labels))
+    assert all(set(np.unique(sitk.GetArrayFromImage(c))) <= set(values.flat) for c in carried)
+
+
+@pytest.mark.real("wide", "brain")
+def test_every_real_scan_and_label_map_is_told_for_what_it_is():
+    for path in [*DATA.glob("wide/*/*.nii.gz"), *DATA.glob("brain/*.nii.gz")]:
+        expected = "labels" if "labels" in path.name else "image"
+        assert kind_of(sitk.GetArrayFromImage(sitk.ReadImage(path))) == expected, path
+
+
+def test_registered_label_maps_gain_no_labels(phantom):
+    fixed, moving = ((i > -500) * 7 + (i > 150) * 30 for i in (phantom.fixed, phantom.moving))
+    warped = adagradreg.register(fixed, moving, quality="fast").warped
+    assert set(np.unique(sitk.GetArrayFromImage(warped))) == {0, 7, 37}

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+import adagradreg
 from adagradreg import InputError
 from adagradreg.core.geometry import Grid
 from adagradreg.files.images import as_image
@@ -155,3 +156,22 @@ def test_real_phases_are_listed_chosen_and_spaced_by_their_positions(tmp_path):
     assert (names, volumes[0].GetSpacing()) == (["0%", "30%", "50%"], (5, 5, 6))
     for choice in ("50%", "10235", "50.0%"):
         assert sitk.Hash(as_image((tmp_path, choice), "image")) == sitk.Hash(volumes[2])
+
+
+def test_voxel_indices_on_a_resampled_series_are_refused_wherever_they_are_taken(tmp_path):
+    (folder := tmp_path / "scan").mkdir()
+    write_slices(folder, along_z(0, 2, 4, 6, 8, 12, 16, 20, 24))
+    (path := tmp_path / "points.txt").write_text("index\n1\n3 3 6\n")
+    result = adagradreg.register(folder, folder, stage="rigid", landmark_space="index0")
+    result.save(tmp_path / "out")
+    lists = {"fixed_landmarks": [[3, 3, 6]], "moving_landmarks": [[3, 3, 6]]}
+    for attempt in [
+        lambda: adagradreg.register(folder, folder, landmark_space="index0", **lists),
+        lambda: adagradreg.read_landmarks(path, folder),
+        lambda: adagradreg.sequence([folder, folder], reference_landmarks=path),
+        lambda: result.judge(*lists.values()),
+        lambda: adagradreg.load(tmp_path / "out").tre(path, path),
+        lambda: adagradreg.load(tmp_path / "out").apply(path),
+    ]:
+        with pytest.raises(InputError, match="had to be resampled"):
+            attempt()

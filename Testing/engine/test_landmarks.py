@@ -2,6 +2,8 @@ import contextlib
 import csv
 import io
 import json
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 
 from adagradreg import InputError, read_landmarks
 from adagradreg.core.landmarks import Landmarks, pair
+from adagradreg.core.text import read_text
 from adagradreg.files.markups_json import parse_box, parse_markups
 from adagradreg.files.point_table import parse_table
 from cases import DATA
@@ -284,3 +287,95 @@ def test_an_unplaced_point_does_not_shift_the_later_pairs():
 def test_lists_of_different_lengths_without_names_are_refused():
     with pytest.raises(InputError, match="3 fixed and 2 moving landmarks cannot be paired"):
         pair(named("", "", ""), named("", ""))
+
+
+@pytest.mark.parametrize(
+    ("header", "signs"),
+    [
+        ("x_ras,y_ras,z_ras", -1),
+        ("RAS X (mm);RAS Y (mm);RAS Z (mm)", -1),
+        ("x [RAS] y [RAS] z [RAS]", -1),
+        ("# posX_RAS posY_RAS posZ_RAS", -1),
+        ("Points_RAS\nx,y,z", -1),
+        ("x_lps,y_lps,z_lps", 1),
+        ("Xmm,Ymm,Zmm", 1),
+        ("fixed_x,fixed_y,fixed_z", 1),
+        ("Doe, M, 54 y\nx,y,z\nmm,mm,mm", 1),
+        ("Lung landmarks inhale", 1),
+    ],
+)
+def test_a_header_is_understood_in_full(tmp_path, header, signs):
+    separator = next((mark for mark in ";," if mark in header), " ")
+    found = read(tmp_path, f"{header}\n{rows(np.array(LPS), separator)}")
+    np.testing.assert_array_equal(found.points_lps, np.multiply(LPS, [signs, signs, 1]))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x_cm,y_cm,z_cm\n1,2,3", "not in millimetres"),
+        ("x,y,z_m\n1,2,3", "not in millimetres"),
+        ("x,y,z\nm,m,m\n1,2,3", "not in millimetres"),
+        ("In micrometres\n1 2 3", "not in millimetres"),
+        ("x,y,z,unit\n1,2,3,cm", "not in millimetres"),
+        ("x_vox,y_vox,z_vox\n1,2,3", "not in millimetres"),
+        ("x_index,y_index,z_index\n1,2,3", "not in millimetres"),
+        ("x_ras,y_lps,z\n1,2,3", "header in line 1"),
+        ("x_mni,y_mni,z_mni\n1,2,3", "header in line 1"),
+        ("x,y,z_iec\n1,2,3", "header in line 1"),
+        ("x,y,z,space\n1,2,3,MNI", "header in line 1"),
+        ("x,y,z,space\n1,2,3,RAS\n1,2,3,LPS", "both LPS and RAS"),
+        ("LR AP SI\n1 2 3", "header in line 1"),
+        ("# row col slice\n1 2 3", "header in line 1"),
+        ("Breite;Tiefe;Höhe\n1;2;3", "header in line 1"),
+        ("Coordinates in LPI\n1 2 3", "coordinate system 'LPI'"),
+    ],
+)
+def test_a_header_that_is_not_lps_millimetres_is_never_taken_for_them(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+def test_a_column_can_state_the_space(tmp_path):
+    found = read(tmp_path, "x,y,z,Coordinate system,unit\n1,2,3,RAS,mm")
+    assert found.points_lps.tolist() == [[-1, -2, 3]]
+
+
+@pytest.mark.parametrize(
+    ("space", "expected"),
+    [("lps", [21, 35, 100]), ("index0", [14.7, 24.5, 100]), ("index1", [14, 23.8, 100])],
+)
+def test_imagejs_slice_number_is_no_length(tmp_path, space, expected):
+    image, text = sitk.Image(100, 100, 60, sitk.sitkUInt8), " ,Area,X,Y,Slice\n1,0,21,35,41\n"
+    image.SetSpacing((0.7, 0.7, 2.5))
+    found = read(tmp_path, text, image=image, landmark_space=space)
+    np.testing.assert_allclose(found.points_lps, [expected])
+    with pytest.raises(InputError, match="calibrated lengths"):
+        read(tmp_path, text.replace("21", "21.7"), image=image)
+    for options in ({"image": IMAGE}, {}):
+        with pytest.raises(InputError, match="slice numbers"):
+            read(tmp_path, text, landmark_space="lps", **options)
+
+
+def test_whole_numbers_that_fit_both_as_millimetres_and_as_indices_are_asked_about(tmp_path):
+    image, values = sitk.Image(100, 100, 60, sitk.sitkUInt8), np.arange(1, 13).reshape(4, 3)
+    image.SetSpacing((2, 2, 2))
+    with pytest.raises(InputError, match="as millimetres and as voxel indices"):
+        read(tmp_path, rows(values), image=image)
+    for given_mm in (2 * values, values + 0.1):
+        np.testing.assert_array_equal(
+            read(tmp_path, rows(given_mm), image=image).points_lps, given_mm
+        )
+
+
+@pytest.mark.parametrize("name", ["Côte", "Läsion größer", "Œil ébréché à côté", "Taë Düvô"])
+def test_a_western_windows_file_keeps_its_names(tmp_path, name):
+    assert read(tmp_path, f"{name};1;2;3\n", encoding="cp1252").names == (name,)
+
+
+@settings(max_examples=200)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff"), max_size=30))
+def test_valid_utf_8_is_always_utf_8(text):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "a").write_bytes(f"name,x\n{text}".encode())
+        assert read_text(Path(folder, "a")) == f"name,x\n{text}"

@@ -95,10 +95,20 @@ def test_a_whole_run_mixes_no_devices(phantom, monkeypatch):
     )
 
 
-def test_a_full_gpu_leaves_the_work_to_the_cpu_and_says_so(phantom, result, monkeypatch):
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.cuda.OutOfMemoryError(),
+        RuntimeError("CUDA error: out of memory"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+        RuntimeError("cuFFT error: CUFFT_ALLOC_FAILED"),
+        RuntimeError("cuFFT error: CUFFT_INTERNAL_ERROR"),
+    ],
+)
+def test_a_full_gpu_leaves_the_work_to_the_cpu_and_says_so(phantom, result, monkeypatch, error):
     def prepare(*arguments, real=Pair.prepare):
         if DEVICE in arguments:
-            raise torch.cuda.OutOfMemoryError
+            raise error
         return real(*arguments)
 
     monkeypatch.setattr(device, "choose_device", lambda _: DEVICE)
@@ -108,3 +118,14 @@ def test_a_full_gpu_leaves_the_work_to_the_cpu_and_says_so(phantom, result, monk
     assert phantom.score(found.transform) == pytest.approx(
         phantom.score(result.transform), abs=0.05
     )
+
+
+def test_another_error_is_not_taken_for_a_full_gpu():
+    def work(_):
+        calls.append(1)
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+    calls = []
+    with pytest.raises(RuntimeError, match="illegal"):
+        device.with_fallback(work, "auto")
+    assert len(calls) == 1

@@ -196,3 +196,27 @@ class TestOnALung:
         moving = sitk.Resample(displaced(case.fixed, motion), case.fixed, defaultPixelValue=-1000)
         known = replace(case, moving_lps=map_points(motion, case.fixed_lps))
         assert known.errors(adagradreg.register(case.fixed, moving).transform).max() < 0.5
+
+
+@pytest.mark.parametrize("width_mm", [25, 10_000], ids=["local", "whole"])
+def test_a_small_real_change_of_volume_is_kept(phantom, width_mm):
+    """As in a study of atrophy: no voxel moves by more than a tenth of its size."""
+    grid, strain = Grid.of(phantom.fixed), 0.025 if width_mm < 100 else 0.002
+    offsets = grid.points_lps() - phantom.fixed_lps[3]
+    falloff = np.exp(-(offsets**2).sum(axis=1, keepdims=True) / 2 / width_mm**2)
+    vectors = (-strain * offsets * falloff).reshape(*grid.size[::-1], 3)
+    shrink = sitk.DisplacementFieldTransform(grid.place(sitk.GetImageFromArray(vectors, True)))
+    grown = sitk.Resample(phantom.fixed, shrink, sitk.sitkBSpline, -1000, sitk.sitkFloat32)
+    result = adagradreg.register(phantom.fixed, grown)
+    counted = (falloff.ravel() > 0.6) & (sitk.GetArrayViewFromImage(phantom.fixed).ravel() > -950)
+    found = sitk.GetArrayFromImage(result.jacobian_map()).ravel()[counted].mean() - 1
+    # The regularizer flattens so slight a local change, but leaves its sign.
+    assert (0.001 if width_mm < 100 else 1.5 * strain) < found < 4 * strain
+    assert "rigid motion" not in str(result.verdict)
+
+
+def test_a_deformation_that_gives_way_to_a_rigid_motion_is_reported(phantom, tmp_path):
+    adagradreg.register(phantom.fixed, phantom.fixed).save(tmp_path)
+    result = adagradreg.load(tmp_path)
+    assert result.evidence.jacobian.max == pytest.approx(1)
+    assert "the result is a rigid motion" in str(result.verdict)

@@ -59,7 +59,10 @@ def test_a_disabled_register_button_says_what_is_missing(ui, inputs):
     assert says("at least one output")
 
 
-def test_the_device_is_shown_and_a_missing_gpu_is_explained(ui, logic, inputs):
+def test_the_device_is_shown_and_a_missing_gpu_is_explained(ui, logic, widget, inputs):
+    # A worker that a script has started has not looked for a GPU.
+    logic.session.worker.stop()
+    widget.enter()
     run_events(lambda: ui.deviceLabel.text != "checking...")
     if logic.session.worker.details["device"] != "cpu":
         pytest.skip("there is a GPU")

@@ -37,11 +37,11 @@ def kind_of(voxels: Array) -> str | None:
     is_inner = _differs(other, background)
     # A scan that was clipped is flat at its ends.
     counted = is_inner & (own != values[0]) & (own != values[-1])
-    steps = np.abs(np.searchsorted(values, own) - np.searchsorted(values, other))[counted]
-    same, adjacent = (np.count_nonzero(steps == n) / max(len(steps), 1) for n in (0, 1))
+    steps = np.abs(np.searchsorted(values, own) - np.searchsorted(values, other))
+    same, adjacent = (np.mean(steps[counted] == n) if counted.any() else 0 for n in (0, 1))
     if same > 0.5:
-        # A smooth image in whole numbers, such as a dose in cGy, climbs in steps of one.
-        return None if adjacent > 0.8 * (1 - same) > 0 else "labels"
+        # A smooth image in whole numbers, such as a dose in cGy, climbs without jumps.
+        return None if np.count_nonzero(steps > 2) < 0.02 * np.count_nonzero(steps) else "labels"
     is_speckled, is_patchy = is_inner.mean() < 0.5, same > max(0.25, 4 * adjacent)
     return None if is_speckled or is_patchy else "image"
 

@@ -21,7 +21,7 @@ from adagradreg.files.ownership import Written
 _STAGING = ".adagradreg-partial-"
 _NEW, _OLD, _WHOLE, _LOCK = "new", "old", "whole", "lock"
 _LONGEST_UNLOCKED_S = 60
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 16
 
 
 def check_writable(folder: Path, overwrite: bool) -> None:

@@ -15,6 +15,7 @@ from adagradreg.core.intensities import grey
 from adagradreg.core.text import quoted
 from adagradreg.files import metadata
 from adagradreg.files.choices import split_choice
+from adagradreg.files.folders import check_room
 from adagradreg.files.image_file import DICOM, format_of, read_file, reading
 from adagradreg.files.limits import check_size
 
@@ -26,7 +27,7 @@ MIN_VOXELS_ACROSS = 8
 VOLUME_SUFFIXES = (".nrrd", ".nii", ".nii.gz", ".mha")
 _PICTURE_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
 _SAME_PLACE_VOXELS = 0.2
-_NIFTI_HEADER_BYTES = 352
+_NIFTI_HEADER_BYTES, _JPEG_HEADER_BYTES = 352, 4096
 _COMPLEX = (sitk.sitkComplexFloat32, sitk.sitkComplexFloat64)
 
 
@@ -163,6 +164,9 @@ def write_image(image: sitk.Image, path: Path, compress: bool = False) -> None:
         )
     # ITK picks the format by a lower-case ending.
     lower = path.with_name(path.name.lower())
+    if lower.suffix in (".jpg", ".jpeg"):
+        # When a write fails, libjpeg ends the whole process.
+        check_room(lower, 2 * sitk.GetArrayViewFromImage(image).nbytes + _JPEG_HEADER_BYTES)
     try:
         sitk.WriteImage(image, str(lower), compress)
     except RuntimeError as error:
@@ -175,6 +179,7 @@ def _check_written(image: sitk.Image, path: Path) -> None:
     """On a full disk, some of ITK's writers stop half way and say nothing."""
     is_nifti = path.name.endswith((".nii", ".nii.gz"))
     try:
+        check_room(path)
         with reading(path, ""):
             if not is_nifti:
                 read_file(path, "")

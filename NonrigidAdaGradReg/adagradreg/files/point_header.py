@@ -90,7 +90,7 @@ def space_in(above: list[Row], body: list[Row], layout: Layout) -> str | None:
     spaces = said or ({"index"} if "index" in named else named)
     if len(spaces) > 1:
         raise InputError(
-            f"names both {' and '.join(sorted(spaces)).upper()}; "
+            f"names both {' and '.join(sorted(map(str.upper, spaces)))}; "
             "head its columns r, a, s or l, p, s."
         )
     if unknown := spaces - {"lps", "ras", "index"}:

@@ -137,5 +137,6 @@ def write_transform(transform: sitk.Transform, path: Path) -> None:
         is_whole = digest_of_values(sitk.ReadTransform(str(path))) == digest_of_values(transform)
     except RuntimeError:
         is_whole = False
+    check_room(path)
     if not is_whole:
         raise OSError(f"{quoted(path.name)} could not be finished")

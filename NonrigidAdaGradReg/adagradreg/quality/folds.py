@@ -121,9 +121,11 @@ def _sampling_grid(part: sitk.Transform, region: Grid) -> Grid | None:
     if region.is_flat:
         return region
     intervals = np.maximum(np.array(grid.size[::-1]) - 1, 1)
-    counts = np.maximum(np.round(intervals * max(fewest, np.cbrt(_POINTS / intervals.prod()))), 2)
-    spacing_mm = np.array(grid.spacing[::-1]) * intervals / counts
-    return Lattice(spacing_mm / 2, spacing_mm, tuple(map(int, counts))).as_grid(grid.frame_to_lps)
+    per_interval = float(np.cbrt(_POINTS / intervals.prod()))
+    counts = np.ceil(intervals * (max(fewest, int(per_interval)) if fewest else per_interval))
+    # A hair inside, since ITK's B-spline drops to zero on its very border.
+    step_mm = np.array(grid.spacing[::-1]) * intervals / (counts + 2e-6)
+    return Lattice(1e-6 * step_mm, step_mm, tuple(map(int, counts + 1))).as_grid(grid.frame_to_lps)
 
 
 def _of_field(vectors_lps: Array, grid: Grid, like: Tensor) -> Iterator[_Slab]:

@@ -10,8 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from adagradreg.core.geometry import Array, fitted_motion, transformed
+from adagradreg.core.geometry import Array, affine, fitted_motion, transformed
+from adagradreg.numerics import separable
 from adagradreg.numerics.device import as_array
+from adagradreg.numerics.lattice import Lattice
 from adagradreg.numerics.volume import Volume
 from adagradreg.registration.schedule import Level
 from adagradreg.registration.stages import Alignment, Stages
@@ -20,13 +22,13 @@ _SAMPLES = 20_000
 _STEEPEST_THAT_COUNTS = 0.05
 # Past this mean, in base voxels, the deformation is real.
 _MOST_NOISE_VOXELS = 0.4
-_SAME_VOXELS = 0.02
-_RIM_VOXELS, _BLOCK_VOXELS = 3, 3
-# Interpolation itself shifts fine detail by less than these, in base voxels and as a strain.
-_LEAST_SHIFT_VOXELS, _LEAST_STRAIN = 0.04, 3e-4
-# The share of a window's difference that a shift must explain. Noise gives 0.03, and rarely 0.3.
-_LEAST_EXPLAINED = 0.4
-_STANDARD_ERRORS = 8
+_SAME_VOXELS, _STILL_VOXELS = 0.02, 0.002
+_RIM_VOXELS, _BLOCK_VOXELS, _SIGMA_VOXELS = 3, 3, 1
+# Interpolation alone shifts a lung's detail by up to 0.03 base voxels, and strains it by 0.00003.
+_LEAST_SHIFT_VOXELS, _LEAST_STRAIN = 0.03, 1e-4
+# Where the images are equally sharp, a shift explains much of all that differs, and less is real.
+_LEAST_PURE_SHIFT_VOXELS, _LEAST_PURE_SHARE = 0.005, 0.2
+_LEAST_EXPLAINED, _STANDARD_ERRORS = 0.6, 8
 _FLAT_SLOPE = 2e-3
 
 
@@ -52,51 +54,60 @@ def without_noise(
         return alignment, None
     if np.abs(transformed(pose - alignment.pose, points)).max() < _SAME_VOXELS * level.voxel_mm:
         pose = alignment.pose
-    moving = stages.moving.finest.resampled(stages.fixed.finest.lattice, pose).shrunk(
-        level.voxel_mm
-    )
-    if _shows_deformation(fixed, moving, base_mm):
+    for is_refined in (False, True):
+        moving = stages.moving.finest.resampled(stages.fixed.finest.lattice, pose)
+        terms = _terms(fixed, moving.shrunk(level.voxel_mm))
+        if terms is None:
+            return alignment, None
+        step, is_strained = _take_out_linear_motion(terms, fixed.lattice)
+        step = fitted_motion(points, transformed(step, points), "rigid", weights)
+        if is_refined or np.abs(transformed(step, points) - points).max() < _STILL_VOXELS * base_mm:
+            break
+        pose = pose @ step
+    if terms is None or is_strained or _shows_local_shift(terms, base_mm):
         return alignment, None
     return Alignment(pose, alignment.knots, torch.zeros_like(alignment.coefficients)), rest_mm
 
 
-def _shows_deformation(fixed: Volume, moving: Volume, base_mm: float) -> bool:
-    """Regress the difference on the gradient, over the whole overlap and in each small window."""
+def _terms(fixed: Volume, moving: Volume) -> Tensor | None:
+    """Return five nuisance terms, the gradient and the difference; None if too little is shared."""
     # A resampled image ends in a false edge.
-    unseen = functional.pad(1 - fixed.weight() * moving.weight(), [_RIM_VOXELS] * 6, value=1)
-    inner = (functional.max_pool3d(unseen, 2 * _RIM_VOXELS + 1, 1) < 0.5).to(unseen)
-    if min(fixed.lattice.shape) < 2 * _BLOCK_VOXELS or not inner.any():
-        return True
-    mean, spacing_mm = (fixed.values + moving.values) / 2, fixed.lattice.spacing_mm.tolist()
-    gradient = torch.cat(torch.gradient(mean, spacing=spacing_mm, dim=(1, 2, 3))) * inner
+    inner = functional.pad(fixed.weight() * moving.weight() > 0.5, [_RIM_VOXELS] * 6)
+    for axis in (1, 2, 3):
+        inner = inner.unfold(axis, 2 * _RIM_VOXELS + 1, 1).all(dim=-1)
+    if not inner.any():
+        return None
+    smooth = separable.smoothing(fixed.values, _SIGMA_VOXELS)
+    own, other = smooth(torch.cat([fixed.values, moving.values])).split(1)
+    mean, spacing_mm = (own + other) / 2, fixed.lattice.spacing_mm.tolist()
+    gradient = torch.gradient(mean, spacing=spacing_mm, dim=(1, 2, 3))
     # Brightness, contrast and sharpness may differ without any motion.
     bends = [mean.roll(1, axis) + mean.roll(-1, axis) - 2 * mean for axis in (1, 2, 3)]
-    nuisance = torch.cat([torch.ones_like(mean), mean, *bends]) * inner
-    difference = (fixed.values - moving.values) * inner
+    return torch.cat([torch.ones_like(mean), mean, *bends, *gradient, own - other]).mul_(inner)
 
-    offsets_mm = (
-        fixed.lattice.points(mean) - mean.new_tensor(fixed.lattice.box.centre_mm.tolist())[:, None]
-    )
-    linear = (gradient.flatten(1)[:, None] * offsets_mm).flatten(0, 1)
-    terms = torch.cat([linear, *(part.flatten(1) for part in (gradient, nuisance, difference))])
-    sums = as_array(terms.double() @ terms.double().T)
+
+def _take_out_linear_motion(terms: Tensor, lattice: Lattice) -> tuple[Array, bool]:
+    """Regress the difference on an affine motion, which it then loses. Return that motion, and
+    whether it has a clear strain."""
+    centring, rows = affine(np.eye(3), -lattice.box.centre_mm), terms.flatten(1)
+    linear = (rows[-4:-1, None] * lattice.points(terms, centring)).flatten(0, 1)
+    design = torch.cat([linear, rows]).double()
+    sums = as_array(design @ design.T)
     inverse = np.linalg.pinv(sums[:-1, :-1], hermitian=True)
     fit = inverse @ sums[:-1, -1]
-    variance = max(sums[-1, -1] - fit @ sums[:-1, -1], 0) / float(inner.sum())
-    strain, errors = fit[:9].reshape(3, 3), np.sqrt(variance * inverse.diagonal()[:9]).reshape(3, 3)
-    if (np.abs(strain + strain.T) / 2 > np.maximum(_LEAST_STRAIN, _STANDARD_ERRORS * errors)).any():
-        return True
-
-    # What is left of the rigid motion is no deformation.
-    difference -= (terms.new_tensor(fit[:12].tolist()) @ terms[:12]).view(difference.shape)
-    explained, squared_shifts = _local_shifts(torch.cat([nuisance, gradient, difference]), base_mm)
-    return bool(((explained > _LEAST_EXPLAINED) & (squared_shifts > _LEAST_SHIFT_VOXELS**2)).any())
+    variance = max(sums[-1, -1] - fit @ sums[:-1, -1], 0) / sums[9, 9]
+    slope, errors = (v[:9].reshape(3, 3) for v in (fit, np.sqrt(variance * inverse.diagonal())))
+    is_clear = np.abs(slope + slope.T) / 2 > np.maximum(_LEAST_STRAIN, _STANDARD_ERRORS * errors)
+    rows[-1] -= rows.new_tensor(fit[:9].tolist()) @ linear
+    rows[-1] -= rows.new_tensor(fit[-3:].tolist()) @ rows[-4:-1]
+    motion = affine(np.eye(3) + slope, fit[-3:] - slope @ lattice.box.centre_mm)
+    return motion, bool(is_clear.any())
 
 
-def _local_shifts(terms: Tensor, base_mm: float) -> tuple[Array, Array]:
-    """Return the share of the difference that a shift explains in each window, and its square.
+def _shows_local_shift(terms: Tensor, base_mm: float) -> bool:
+    """Tell whether a shift explains most of the difference in any window.
 
-    The terms are nuisances, then the gradient, then the difference. A window is 2 x 2 x 2 blocks.
+    A window is 2 x 2 x 2 blocks.
     """
     for axis in (1, 2, 3):
         terms = terms.unfold(axis, _BLOCK_VOXELS, _BLOCK_VOXELS)
@@ -111,4 +122,8 @@ def _local_shifts(terms: Tensor, base_mm: float) -> tuple[Array, Array]:
     factor = np.linalg.cholesky(sums + np.diag([1e-6] * 5 + [floor] * 3 + [1e-9]))
     by_shift = np.square(factor[:, -1, -4:-1]).sum(axis=1)
     slopes = np.einsum("naa->n", sums[:, -4:-1, -4:-1]) + 3 * floor
-    return by_shift / (by_shift + factor[:, -1, -1] ** 2), by_shift / slopes / base_mm**2
+    voxels = np.sqrt(by_shift / slopes) / base_mm
+    rest, whole = by_shift + factor[:, -1, -1] ** 2, sums[:, -1, -1]
+    is_clear = (by_shift > _LEAST_EXPLAINED * rest) & (voxels > _LEAST_SHIFT_VOXELS)
+    is_pure = (by_shift > _LEAST_PURE_SHARE * whole) & (voxels > _LEAST_PURE_SHIFT_VOXELS)
+    return bool((is_clear | is_pure).any())

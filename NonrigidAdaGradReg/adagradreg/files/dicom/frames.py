@@ -18,7 +18,7 @@ from adagradreg.files.dicom.phase import Phase, is_projection
 
 ORDER_TAGS = (
     *("TemporalPositionIdentifier", "TemporalPositionIndex", "TriggerTime"),
-    *("NominalCardiacTriggerDelayTime", "AcquisitionNumber", "EchoNumbers", "EffectiveEchoTime"),
+    *("NominalCardiacTriggerDelayTime", "AcquisitionNumber", "EchoNumbers"),
 )
 """What can tell a series' volumes apart, and put them in order, where no phase is named."""
 _PERCENT_TAGS = ("NominalPercentageOfRespiratoryPhase", "NominalPercentageOfCardiacPhase")
@@ -32,6 +32,7 @@ _VALUE_TAGS = (
     *("Modality", "ImageType", "Rows", "Columns", "NumberOfFrames", "PhotometricInterpretation"),
     *("ImagePositionPatient", "ImageOrientationPatient", "SliceThickness", "SpacingBetweenSlices"),
     *("GridFrameOffsetVector", "SliceVector", "DimensionIndexValues", "FrameTime"),
+    "EffectiveEchoTime",
     *("RescaleSlope", "RescaleIntercept", "DoseGridScaling", "DoseUnits"),
     *("PhysicalDeltaX", "PhysicalDeltaY", "PhysicalUnitsXDirection", "PhysicalUnitsYDirection"),
     *(*_SPACING_TAGS, *_PERCENT_TAGS, *_TEXT_TAGS, *ORDER_TAGS),

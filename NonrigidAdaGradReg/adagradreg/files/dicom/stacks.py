@@ -178,11 +178,8 @@ def _ways_to_tell_apart(
         yield [frame.number(tag) for frame in frames], 0.9
 
     def turn(frame: Frame) -> tuple[Any, ...]:
-        return (
-            frame.values("DimensionIndexValues"),
-            frame.number("InstanceNumber") or 0,
-            frame.index,
-        )
+        numbers = (frame.number(tag) or 0 for tag in ("EffectiveEchoTime", "InstanceNumber"))
+        return frame.values("DimensionIndexValues"), *numbers, frame.index
 
     in_one_file = len({frame.path for frame in frames}) == 1
     if in_one_file or all(frame.number("InstanceNumber") is not None for frame in frames):
