@@ -359,8 +359,12 @@ def test_real_enhanced_mr_agrees_with_dcm2niix_and_highdicom(tmp_path):
     for n, image in enumerate(as_phases(philips.filename)[0], 1):
         other = nibabel.load(tmp_path / f"philips/volume-{n}.nii")
         # dcm2niix scales by a private tag, so its stored numbers get DICOM's own scale here.
-        scale = philips.PerFrameFunctionalGroupsSequence[32 * (n - 1)].PixelValueTransformationSequence[0]
-        values = other.dataobj.get_unscaled() * float(scale.RescaleSlope) + float(scale.RescaleIntercept)
+        scale = philips.PerFrameFunctionalGroupsSequence[
+            32 * (n - 1)
+        ].PixelValueTransformationSequence[0]
+        values = other.dataobj.get_unscaled() * float(scale.RescaleSlope) + float(
+            scale.RescaleIntercept
+        )
         assert_same_voxels(image, values, to_lps @ other.affine)
 
 

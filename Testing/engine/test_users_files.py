@@ -332,3 +332,21 @@ def test_editing_the_transform_that_a_result_hands_out_changes_nothing(phantom):
     result = adagradreg.register(phantom.fixed, phantom.fixed, stage="rigid")
     result.transform.Translate((50, 0, 0))
     assert result.tre([[0, 0, 0]], [[0, 0, 0]]).after.max < 0.1
+
+
+def test_a_sequence_and_a_batch_of_the_first_formats_are_continued():
+    for folder in ("out/phase-00", "out/phase-07", "cohort/a"):
+        shutil.copytree(STORED / "format-2", folder)
+    phases = [{"name": "0", "folder": f"phase-0{n}", "verdict": "pass"} for n in (0, 7)]
+    write("out/sequence.json", json.dumps({"format_version": 1, "reference": 0, "phases": phases}))
+    write("out/phases.csv"), write("out/trajectories.csv")
+    assert run(COMMANDS["sequence"]) == 0
+    assert not any(Path("out", name).exists() for name in ("phase-07", "trajectories.csv"))
+
+    shutil.rmtree("out")
+    Path("cohort").rename("out")
+    write("out/.adagradreg-batch", ""), write("out/summary.csv"), write("out/a/on-fixed/old.nrrd")
+    stamp = {"fingerprint": "0", "files": sorted(contents("out/a")), "outcome": {}}
+    write("out/a/case.json", json.dumps(stamp))
+    assert batch("a,fixed.nrrd,moving.nrrd") == ["done"]
+    assert not Path("out/a/on-fixed").exists()

@@ -7,6 +7,7 @@ import adagradreg
 import spoiling
 from adagradreg.files.phases import as_phases
 from slicer_app import nodes
+from slicer_app.application import run_events
 
 
 def as_sequence(name, made):
@@ -93,3 +94,22 @@ def test_slicer_and_the_command_read_each_others_sequences(logic, scene, breathi
     )
     transform = played(logic.loadSequence(tmp_path / "out"), 0).GetTransformFromParent()
     assert np.abs(nodes.mapped_lps(transform, breathing[1][2]) - breathing[1][0]).mean() < 0.7
+
+
+def test_a_sequences_verdicts_keep_to_the_focus(logic, scene, breathing):
+    phases, points = breathing
+    focus = nodes.add_segmentation({"GTV": spoiling.ball(phases[0], points[0][0], 30)})
+    outcome = logic.registerSequence(*scene, focus=focus, quality="fast")
+    assert {verdict.limited_to for verdict in outcome.verdicts} == {"GTV"}
+
+
+def test_a_sequences_verdict_outlasts_playing_but_not_an_edit(ui, scene, finish):
+    nodes.choose(ui, scene[:2])
+    ui.registerButton.click()
+    finish()
+    played(scene[1], 2)
+    run_events()
+    assert ui.phaseVerdictLabel.text == "PASS"
+    scene[1].SetDataNodeAtValue(scene[0], "25")
+    run_events()
+    assert (ui.phaseVerdictLabel.text, ui.phaseTable.item(1, 1).text()) == ("REVIEW", "review")
