@@ -269,6 +269,7 @@ def test_rounding_and_what_is_exported_beside_a_scan_change_nothing(tmp_path):
     dose(folder / "RD.dcm", [0, 3, 6], SeriesInstanceUID="1.9")
     save(folder / "shot", uid.SecondaryCaptureImageStorage, np.ones((12, 14), "u1"))
     series(folder, [4], uid.SecondaryCaptureImageStorage, SeriesInstanceUID="1.8")
+    series(folder, [4], uid.SecondaryCaptureImageStorage, offset=50)
     image = as_image(folder, "image")
     assert (sitk.Hash(image), Grid.of(image)) == (sitk.Hash(clean), Grid.of(clean))
     assert_in_place(as_image((folder, "RTDOSE"), "dose"), 500)

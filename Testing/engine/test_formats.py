@@ -291,3 +291,25 @@ def test_a_small_crop_or_coarse_voxels_alone_are_no_other_unit(phantom):
     crop = phantom.fixed[30:38, 30:38, 30:38]
     for fixed, moving in [(crop, phantom.fixed), (phantom.fixed[::7, ::7, ::7], phantom.fixed)]:
         assert adagradreg.register(fixed, moving, stage="rigid").warped.GetSize() == fixed.GetSize()
+
+
+def test_imagejs_points_on_a_calibrated_picture_are_not_taken_for_pixels(tmp_path):
+    (points := tmp_path / "a.csv").write_text(" ,X,Y\n1,4,6")
+    picture = imagej(tmp_path / "a.tif", VALUES[0])
+    with pytest.raises(InputError, match="calibrated lengths"):
+        adagradreg.read_landmarks(points, picture)
+    found = adagradreg.read_landmarks(points, picture, "index0").points_lps
+    np.testing.assert_allclose(found, [[0.008, 0.024, 0]])
+
+
+def test_a_nrrd_whose_space_itk_would_not_convert_is_refused(tmp_path):
+    header = {"space": "right-anterior-superior-time", "space directions": np.eye(4)}
+    nrrd.write(str(tmp_path / "a.nrrd"), np.stack([VALUES] * 2, 3), header)
+    with pytest.raises(InputError, match="half round"):
+        as_image(f"{tmp_path}/a.nrrd#0", "image")
+
+
+def test_the_form_that_placed_a_mask_is_reported_too(tmp_path, phantom):
+    mask = nifti(tmp_path / "a.nii", sform=PLACE @ np.diag([5, 5, 5, 1]), values=VALUES // 10)
+    result = adagradreg.register(phantom.fixed, phantom.moving, stage="rigid", focus=mask)
+    assert "the sform was used" in result.record.readings["focus"]

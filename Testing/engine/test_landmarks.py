@@ -115,6 +115,8 @@ def test_slicers_two_formats_give_the_same_points(name):
         ("a,1,2,3\nTotal,1,2,3\n", "summary"),
         ("point\n3\n1 2 3\n", "announces 3 points"),
         ("1 2 1e999\n", "kilometres"),
+        ("n/a,2,3\n4,5,6\n", "'n/a' for a coordinate in line 1"),
+        ("1,2,3\n#DIV/0!,5,6\n", "'#DIV/0!' for a coordinate in line 2"),
     ],
 )
 def test_doubtful_rows_are_refused_with_the_cause(tmp_path, text, message):

@@ -110,3 +110,11 @@ def test_two_stains_with_imagejs_landmarks():
     assert result.tre().after.mean / pixel_mm < 8
     assert result.verdict.status != "fail"
     assert result.warped.GetPixelID() == sitk.sitkVectorUInt8
+
+
+def test_another_programs_2d_transform_is_checked_as_it_is(pictures):
+    fixed, moving, truth = pictures
+    assert adagradreg.check(fixed, moving, truth).status == "pass"
+    field = sitk.TransformToDisplacementField(truth, size=fixed.GetSize(), outputSpacing=(0.5, 0.6))
+    field[70, 70] = tuple(np.add(field[70, 70], (1, 0)))
+    assert "The transform folds" in str(adagradreg.check(fixed, moving, field))

@@ -350,3 +350,15 @@ def test_a_sequence_and_a_batch_of_the_first_formats_are_continued():
     write("out/a/case.json", json.dumps(stamp))
     assert batch("a,fixed.nrrd,moving.nrrd") == ["done"]
     assert not Path("out/a/on-fixed").exists()
+
+
+def test_a_case_whose_folder_is_its_dicom_series_follows_its_initial_result():
+    from test_dicom_frames import series
+
+    Path("out").mkdir()
+    series("out/a", 4 * np.arange(12))
+    scan, row, header = contents("out/a"), "a,out/a,out/a,start", "id,fixed,moving,initial"
+    for stage in ("rigid", "affine"):
+        adagradreg.register("out/a", "out/a", stage=stage).save("start", overwrite=True)
+        assert [batch(row, header=header) for _ in range(2)] == [["done"], ["skipped"]]
+    assert scan.items() <= contents("out/a").items()

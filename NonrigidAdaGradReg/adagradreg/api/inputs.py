@@ -72,10 +72,8 @@ class Inputs:
     @classmethod
     def read(cls, fixed: ImageLike, moving: ImageLike, sources: Sources, space: str) -> Self:
         """`space` is the setting `landmark_space`."""
-        paths, images = (
-            paths_among([fixed, moving, *vars(sources).values()]),
-            _images(fixed, moving),
-        )
+        images = _images(fixed, moving)
+        paths = paths_among([fixed, moving, *vars(sources).values()], sources.initial)
         initial, earlier_guides = _initial(sources.initial, Grid.of(images[0]))
         _check_units(*images, initial)
         return cls._around(*images, sources, space, initial, paths).guided_by(earlier_guides)
@@ -116,7 +114,9 @@ class Inputs:
 
         def structures(name: str, side: str, fewest_voxels: int = 0) -> tuple[Structure, ...]:
             role = {"rigid": "rigid structure"}.get(name, name.replace("_", " "))
-            return inside(getattr(sources, name), role, side, grids[side], fewest_voxels)
+            found = inside(getattr(sources, name), role, side, grids[side], fewest_voxels)
+            readings[name] = found[0].reading if found else ""
+            return found
 
         guidance = Guidance(
             structures("fixed_mask", "fixed", _FEWEST_MASK_VOXELS),

@@ -31,7 +31,9 @@ def _check_output(
     check_writable(folder, arguments.overwrite)
     given = (value for name, value in vars(arguments).items() if name != "output")
     values = (each for value in given for each in (value if isinstance(value, list) else [value]))
-    inputs = paths_among(value for value in values if isinstance(value, Path))
+    inputs = paths_among(
+        filter(lambda value: isinstance(value, Path), values), vars(arguments).get("initial")
+    )
     check_replaceable(folder, always, written_in(folder), inputs)
 
 

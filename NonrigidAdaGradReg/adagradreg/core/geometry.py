@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 Array = NDArray[Any]
 
 LPS_RAS_SIGNS = np.array([-1.0, -1.0, 1.0])
-RESAMPLED_KEY = "adagradreg_resampled"
-"""In the metadata of an image whose reader had to put it on another grid."""
+RESAMPLED_KEY, CALIBRATED_KEY = "adagradreg_resampled", "adagradreg_calibrated"
+"""In an image's metadata, from its reader to its `Grid`."""
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,15 @@ class Grid:
     direction: tuple[float, ...]
     is_resampled: bool = field(default=False, compare=False)
     """These are not the voxels of the image's files, so no other program's indices fit them."""
+    is_calibrated: bool = field(default=False, compare=False)
+    """ImageJ opens the image's file with a scale, and then measures in that, not in pixels."""
 
     @classmethod
     def of(cls, image: "sitk.Image") -> Self:
         placement = image.GetSpacing(), image.GetOrigin(), image.GetDirection()
-        return cls(image.GetSize(), *placement, image.HasMetaDataKey(RESAMPLED_KEY))
+        return cls(
+            image.GetSize(), *placement, *map(image.HasMetaDataKey, (RESAMPLED_KEY, CALIBRATED_KEY))
+        )
 
     @classmethod
     def from_matrix(cls, array_index_to_lps: Array, shape: tuple[int, ...]) -> Self:

@@ -18,6 +18,8 @@ class Structure:
     grid: Grid
     value: int | None = None
     """Its value in the label map that it came from."""
+    reading: str = ""
+    """How that was read, where there was a choice."""
 
     @classmethod
     def box(cls, name: str, centre_lps: Array, sides_lps: Array) -> Self:

@@ -56,9 +56,11 @@ def outside_value(voxels: Array) -> Array | float:
     inner = [axis for axis in range(3) if voxels.shape[axis] > 1] or [0]
     faces = (np.moveaxis(voxels, axis, 0)[[0, -1]] for axis in inner)
     rim = np.concatenate([face.reshape(-1, *voxels.shape[3:]) for face in faces])
+    is_colour = voxels.ndim > 3 and voxels.dtype.kind == "u"
+    if len(inner) == 2 and (is_colour or voxels.dtype == np.uint8):
+        return np.asarray(np.median(rim, axis=0))  # A picture's paper or glass.
     if voxels.ndim > 3:
-        is_picture = len(inner) == 2 and voxels.dtype.kind == "u"
-        return np.asarray(np.median(rim, axis=0)) if is_picture else 0.0
+        return 0.0
     found, rim = Intensities.of(voxels), rim[np.isfinite(rim)]
     if found.water == 0:
         return found.background

@@ -48,7 +48,9 @@ _REFUSED = {
 }
 _SPACE_UNITS = re.compile(r"^(?:space units:|DistanceUnits *=)(.*)", re.M | re.I)
 _AXIS_UNITS = re.compile(r"^units:(.*)", re.M | re.I)
-_OTHER_SPACE = re.compile(r"^space: *(right|left)-anterior|^space: *[RL]AS", re.M | re.I)
+_OTHER_SPACE = re.compile(
+    r"^space: *((?:right|left).anterior.superior|[RL]AS)(.time|T)?", re.M | re.I
+)
 
 
 @contextmanager
@@ -63,8 +65,8 @@ def reading(path: Path, name: str) -> Iterator[None]:
         raise InputError(f"{name} may not be opened; check the files' permissions.") from error
     except (RuntimeError, OSError, EOFError, SyntaxError, ValueError, zlib.error) as error:
         raise InputError(
-            f"{name} cannot be read; check that it is a complete file, in the format that its "
-            "name says."
+            f"{name} cannot be read; check that it is complete, not damaged, and in the format "
+            "that its name says."
         ) from error
 
 
@@ -95,7 +97,7 @@ def read_file(path: Path, name: str) -> sitk.Image:
     """Read any supported format but DICOM."""
     format_name = format_of(path, name)
     if format_name == "NIfTI":
-        if problem := missing(["nibabel"]):
+        if problem := missing(["nibabel", "zlib_ng"]):
             raise InputError(problem)
         from adagradreg.files.nifti import read_nifti
 
@@ -120,7 +122,12 @@ def read_file(path: Path, name: str) -> sitk.Image:
 
 def _in_millimetres(image: sitk.Image, header: str, name: str) -> sitk.Image:
     """ITK passes over the unit, and turns a NRRD's axes to LPS but not its vectors."""
-    if _OTHER_SPACE.search(header):
+    if space := _OTHER_SPACE.search(header):
+        if space[2]:
+            raise InputError(
+                f"{name} has a NRRD space with time in it, which ITK would turn half round; "
+                "save it as NIfTI."
+            )
         metadata.mark_not_lps_mm(image)
     of_space, of_axes = (
         re.findall(r'[^\s"]+', " ".join(line.findall(header)))

@@ -7,7 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from adagradreg.core.errors import InputError
-from adagradreg.core.geometry import RESAMPLED_KEY
+from adagradreg.core.geometry import CALIBRATED_KEY, RESAMPLED_KEY
 from adagradreg.core.text import quoted
 
 # These are ITK's keys, so that an image which the user has read with SimpleITK tells the same.
@@ -32,6 +32,10 @@ def reading_of(image: sitk.Image) -> str:
 
 def mark_resampled(image: sitk.Image) -> None:
     image.SetMetaData(RESAMPLED_KEY, "1")
+
+
+def mark_calibrated(image: sitk.Image) -> None:
+    image.SetMetaData(CALIBRATED_KEY, "1")
 
 
 def mark_modality(image: sitk.Image, modality: str, dose_units: str) -> None:

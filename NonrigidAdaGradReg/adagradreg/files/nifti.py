@@ -1,14 +1,14 @@
 """NIfTI, through nibabel. ITK takes a stale pixdim, turns NaN into 0, and fills up a cut file."""
 
-import gzip
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import nibabel
 import numpy as np
 import SimpleITK as sitk
 from nibabel.spatialimages import HeaderDataError
 from numpy.lib import recfunctions
+from zlib_ng import gzip_ng, zlib_ng
 
 from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import LPS_RAS_SIGNS, Array
@@ -16,6 +16,7 @@ from adagradreg.files import metadata
 from adagradreg.files.limits import check_size
 from adagradreg.files.source_files import nifti_pair
 
+_UnpackingError: Any = zlib_ng.error
 # The codes are those of nifti1.h.
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _SCANNER = 1
@@ -34,7 +35,7 @@ def read_nifti(path: Path, name: str) -> sitk.Image:
         check_size(header.get_data_shape(), name)
         voxels, is_vector = _voxels(header, voxel_path, name)
         steps_ras, origin_ras, reading = _placement(header)
-    except (HeaderDataError, KeyError, ValueError, TypeError) as error:
+    except (HeaderDataError, KeyError, ValueError, TypeError, _UnpackingError) as error:
         if isinstance(error, InputError):
             raise
         raise InputError(f"{name} has a damaged NIfTI header; convert it again.") from error
@@ -45,10 +46,11 @@ def read_nifti(path: Path, name: str) -> sitk.Image:
     return metadata.noted(image, reading)
 
 
-def _opened(path: Path) -> IO[bytes] | gzip.GzipFile:
+def _opened(path: Path) -> Any:
     with path.open("rb") as file:
         is_packed = file.read(2) == b"\x1f\x8b"
-    return gzip.open(path) if is_packed else path.open("rb")
+    # Nearly twice as fast as Python's own.
+    return gzip_ng.open(path) if is_packed else path.open("rb")  # type: ignore[no-untyped-call]
 
 
 def _header(path: Path, name: str) -> Any:
@@ -87,7 +89,7 @@ def _voxels(header: Any, path: Path, name: str) -> tuple[Array, bool]:
             voxels = np.asarray(proxy, np.float32 if is_narrow and not proxy.dtype.names else None)
             # Only at its end does gzip compare the checksum.
             file.read(1)
-        except (OSError, EOFError) as error:
+        except (OSError, EOFError, _UnpackingError) as error:
             raise InputError(
                 f"{name} is cut short or damaged; copy or download the complete file again."
             ) from error

@@ -52,6 +52,7 @@ def calibrate_tiff(image: sitk.Image, path: Path, name: str) -> None:
     sizes = [*(1 / float(tags.get(tag) or 1) for tag in resolutions), fields.get("spacing", 1)]
     units = [fields.get(f"{axis}unit", unit) for axis in "xyz"]
     _set_spacing(image, sizes, units, name, "ImageJ's")
+    metadata.mark_calibrated(image)
 
 
 def _calibrate_ome(image: sitk.Image, description: str, name: str) -> None:

@@ -74,8 +74,9 @@ def space_in(above: list[Row], body: list[Row], layout: Layout) -> str | None:
         words = _words(row.text)
         is_units = len(set(words)) == 1
         for word in words:
-            # In a title, M may be male, and "ras" or "las" a word.
-            if word != "m" or is_units or re.search(r"[(\[]m[)\]]|\bin m\b", row.text, re.I):
+            # In a title, M may be male, and NM nuclear medicine.
+            is_marked = is_units or re.search(r"[(\[]n?m[)\]]|\bin n?m\b", row.text, re.I)
+            if word not in ("m", "nm") or is_marked:
                 _check_unit(word, row)
         codes = re.findall(r"(?<![A-Za-z])(?:[LR][AP][SI]|(?i:ras|lps))(?![A-Za-z])", row.text)
         named |= {code.lower() for code in codes}

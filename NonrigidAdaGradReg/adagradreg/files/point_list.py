@@ -114,10 +114,11 @@ class PointList:
         values = self.values[np.isfinite(self.values).all(axis=1)]
         if self.is_imagej:
             is_fractional = (2 * values != (2 * values).round()).any()
-            if is_fractional and not grid.is_flat and grid.spacing[:2] != (1, 1):
+            is_scaled = not grid.is_flat and grid.spacing[:2] != (1, 1)
+            if grid.is_calibrated or (is_fractional and is_scaled):
                 raise InputError(
-                    "has fractions beside its slice numbers, so X and Y may be calibrated lengths; "
-                    f"if they are pixels, {_SETTING} index0."
+                    "is ImageJ's, and its X and Y may be calibrated lengths; remove the scale in "
+                    f"ImageJ, measure in pixels and slices, and {_SETTING} index0."
                 )
         elif len(values) >= _FEWEST_TELLING and (values == values.round()).all():
             places_lps = self._as("lps", grid)

@@ -36,7 +36,7 @@ def parse_table(text: str, is_fcsv: bool) -> PointList:
     if not body:
         raise InputError("holds no rows of x, y and z; check that it is the right file.")
     is_fcsv = is_fcsv or any("fiducial file version" in row.text.lower() for row in above)
-    layout = layout_of(above, body) or _unnamed(body[0], is_fcsv)
+    layout = layout_of(above, body) or _unnamed(body, is_fcsv)
     space = _stated_space(above, body, layout, is_fcsv)
     points = np.array([_point(row, layout, is_fcsv) for row in body])
     names = tuple("" if layout.name is None else row.cell(layout.name) for row in body)
@@ -88,10 +88,15 @@ def _is_data(row: Row) -> bool:
     )
 
 
-def _unnamed(row: Row, is_fcsv: bool) -> Layout:
+def _unnamed(body: list[Row], is_fcsv: bool) -> Layout:
+    row = body[0]
     if is_fcsv and len(row.cells) > 3:
         return Layout((1, 2, 3), _FCSV_LABEL if len(row.cells) > _FCSV_LABEL else 0)
-    if len(row.cells) in (3, 4) and row.number(0) is None:
+    # Of three cells, one that is no number among others that are is a damaged x.
+    has_names = row.number(0) is None and (
+        len(row.cells) == 4 or all(other.number(0) is None for other in body)
+    )
+    if len(row.cells) in (3, 4) and has_names:
         return Layout(tuple(range(1, len(row.cells))), 0, width=len(row.cells))
     return Layout((0, 1), width=2) if len(row.cells) == 2 else Layout((0, 1, 2), width=3)
 

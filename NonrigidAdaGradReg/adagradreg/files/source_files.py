@@ -1,4 +1,4 @@
-"""Which files are read for a path: a header's data files, a folder's DICOM files, a result's."""
+"""Which files are read for a path: a header's data files, or a folder's DICOM files."""
 
 import os
 import re
@@ -20,15 +20,20 @@ _NUMBERED = re.compile(r"([^%]*%\d{0,2}d[^%\s]*)(?: +(\d+) +(\d+)(?: +(-?\d+))?.
 _PAIR = re.compile(r"(.*)\.(?:hdr|img)(?:\.gz)?", re.I)
 
 
-def paths_among(sources: Iterable[Any]) -> tuple[Path, ...]:
-    """Return the path of each input that has one."""
+def paths_among(sources: Iterable[Any], initial: Any = None) -> tuple[Path, ...]:
+    """Return the path of each input that has one. As `initial`, a folder is a result's."""
+    is_result = isinstance(initial, str | os.PathLike) and os.path.isdir(initial)
+    sources = [
+        *sources,
+        *([Path(initial, RECORD), Path(initial, TRANSFORM)] if is_result else [initial]),
+    ]
     wholes = (split_choice(split_choice(source)[0])[0] for source in sources)
     return tuple(Path(whole).absolute() for whole in wholes if isinstance(whole, str | os.PathLike))
 
 
 def files_read(path: Path) -> list[Path]:
     if path.is_dir():
-        found = [path / RECORD, path / TRANSFORM, *dicom_files_in(path)]
+        found = dicom_files_in(path)
     elif _PAIR.fullmatch(path.name):
         found = list(nifti_pair(path))
     else:

@@ -17,7 +17,7 @@ from adagradreg.core.text import quoted, read_text
 from adagradreg.files.choices import split_choice
 from adagradreg.files.images import ImageLike, as_image, image_on
 from adagradreg.files.markups_json import parse_box
-from adagradreg.files.metadata import segment_numbers, text_of
+from adagradreg.files.metadata import reading_of, segment_numbers, text_of
 
 StructuresLike: TypeAlias = ImageLike | list[Structure]
 
@@ -40,7 +40,8 @@ def as_structures(source: StructuresLike | None, role: str) -> tuple[Structure, 
             return (parse_box(text),)
         except InputError as error:
             raise InputError(f"The {role} {quoted(whole)} {error}") from None
-    found = _structures_of(as_image(whole, role), role)
+    image = as_image(whole, role)
+    found = [replace(each, reading=reading_of(image)) for each in _structures_of(image, role)]
     if not found:
         raise _empty(role)
     if choice is None:

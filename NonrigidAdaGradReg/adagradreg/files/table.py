@@ -14,6 +14,8 @@ MAX_ROWS = 1_000_000
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _SPACED_NUMBERS = re.compile(r"\d\s+[-+]?\d")
 _QUOTED = re.compile(r'(?<![^,;\t\n])"(?:[^"]|"")*+"(?![^,;\t\r\n])')
+# "#1" may be a name, and "#DIV/0!" is what a spreadsheet puts in place of a number.
+_NO_COMMENT = re.compile(r"#(\d+|N/?[AV]|[A-Z/0]+[!?])")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -26,8 +28,7 @@ class Row:
 
     @property
     def is_comment(self) -> bool:
-        # "#1" may be a name.
-        return self.cells[0].startswith("#") and not self.cells[0][1:].isdigit()
+        return self.cells[0].startswith("#") and not _NO_COMMENT.fullmatch(self.cells[0])
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""

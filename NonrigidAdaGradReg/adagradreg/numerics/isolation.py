@@ -67,13 +67,14 @@ def _set_full_precision(restoring: ExitStack) -> None:
         torch.set_float32_matmul_precision("highest")
         return
     backends = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    lowered = {b: b.fp32_precision for b in backends if b.fp32_precision not in ("none", "ieee")}
-    for backend, precision in lowered.items():
-        restoring.callback(setattr, backend, "fp32_precision", precision)
+    if all(backend.fp32_precision in ("none", "ieee") for backend in backends):
+        return
+    for backend in backends:
+        restoring.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
     # cuBLAS refuses to run if the older setting and the newer one disagree.
     with suppress(RuntimeError):
         if (older := torch.get_float32_matmul_precision()) != "highest":
             restoring.callback(torch.set_float32_matmul_precision, older)
             torch.set_float32_matmul_precision("highest")
-    for backend in lowered:
+    for backend in backends:
         backend.fp32_precision = "ieee"

@@ -95,5 +95,5 @@ def _nearest(
     inside = (z >= 0) & (z < depth) & (y >= 0) & (y < height) & (x >= 0) & (x < width)
     flat = as_array(z.mul_(height).add_(y).mul_(width).add_(x).mul_(inside))
     found = labels.reshape(-1, labels.shape[3]).take(flat, axis=0)
-    found[as_array(inside.byte()) == 0] = outside
+    found[as_array(inside.byte()) == 0] = np.round(outside)
     return found.reshape(*points.shape, -1)

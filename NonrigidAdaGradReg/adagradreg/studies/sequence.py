@@ -56,7 +56,9 @@ def sequence(
         raise InputError(
             f"There are {len(lists)} landmark lists for {len(volumes)} phases; give one for each."
         )
-    paths = paths_among([*given, *lists, reference_landmarks, *vars(shared).values()])
+    paths = paths_among(
+        [*given, *lists, reference_landmarks, *vars(shared).values()], shared.initial
+    )
     if reference_landmarks is None and own is not None:
         reference_landmarks = lists[own]
     points = None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +76,7 @@ class Frame:
         texts = [str(self.header.get(tag, "")) for tag in _TEXT_TAGS]
         if is_projection(" ".join(map(str, [texts[0], *self.values("ImageType")]))):
             return None
-        written = next(filter(None, map(Phase.written_in, texts)), None)
+        written = next(filter(None, map(Phase.written_in, filterfalse(is_projection, texts))), None)
         stated = next((n for n in map(self.number, _PERCENT_TAGS) if n is not None), None)
         return written if stated is None or (written and written.direction) else Phase(stated)
 

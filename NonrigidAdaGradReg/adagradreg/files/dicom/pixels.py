@@ -57,6 +57,11 @@ def _stored_values(path: Path, name: str) -> Array:
     syntax, is_grey = data.file_meta.TransferSyntaxUID, "MONO" in data.PhotometricInterpretation
     if syntax.is_compressed and not data.PixelData:
         raise EOFError
+    if syntax == uid.ExplicitVRBigEndian and data.BitsAllocated > 16:
+        raise InputError(
+            f"{name} has 32-bit values in big-endian order, on which programs disagree; "
+            "export it again as little-endian."
+        )
     if is_grey and (syntax == uid.RLELossless or not syntax.is_compressed):
         stored = data.pixel_array
     else:
@@ -91,5 +96,5 @@ def _decoded_by_itk(path: Path, data: Any, name: str) -> Array:
     if np.abs(stored - exact).max() > 0.1:
         raise refusal
     if data.PhotometricInterpretation == "MONOCHROME1":
-        return np.asarray((-1 if kind.kind == "i" else 2**data.BitsStored - 1) - stored)
+        return np.asarray(~stored if kind.kind == "i" else ~stored & (2**data.BitsStored - 1))
     return stored

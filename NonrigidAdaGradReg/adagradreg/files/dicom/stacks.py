@@ -16,6 +16,7 @@ from adagradreg.files.source_files import dicom_files_in
 
 # Headers round each slice's numbers by themselves.
 _SAME_AXIS, _SAME_PLACE_PIXELS = 0.01, 0.02
+_SHARED_TAGS = ("SeriesInstanceUID", "SOPClassUID", "Rows", "Columns")
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +85,7 @@ def find_stacks(path: Path, name: str) -> list[Stack]:
     for file in dicom_files_in(path) if path.is_dir() else [path]:
         for frame in frames_of(file, name):
             header = frame.header
-            shape = tuple(str(header.get(tag)) for tag in ("SeriesInstanceUID", "Rows", "Columns"))
+            shape = (_is_scout(frame), *(str(header.get(tag)) for tag in _SHARED_TAGS))
             instance = str(header.get("SOPInstanceUID", file))
             # The doses of a plan's beams share a series, and each is whole in its file.
             is_whole = Stack([frame]).is_dose and (frame.number("NumberOfFrames") or 1) > 1
@@ -100,9 +101,7 @@ def find_stacks(path: Path, name: str) -> list[Stack]:
             else f"{name} is DICOM but no image, as a structure set, plan or registration is; "
             "give an image, or convert it with SlicerRT."
         )
-    scans = [
-        s for s in stacks if not {"LOCALIZER", "SCREEN SAVE"} & {*s.frames[0].values("ImageType")}
-    ]
+    scans = [stack for stack in stacks if not _is_scout(stack.frames[0])]
     return sorted(scans or stacks, key=lambda stack: (stack.order, stack.frames[0].path))
 
 
@@ -124,6 +123,10 @@ def how_to_choose(found: list[Stack], stacks: list[Stack]) -> str:
         f"add one of these to its path: {listed(lines, 60)}. "
         "A series' number or description also serves, as does a phase such as #50%."
     )
+
+
+def _is_scout(frame: Frame) -> bool:
+    return bool({"LOCALIZER", "SCREEN SAVE"} & {*frame.values("ImageType")})
 
 
 def _first_parallel(frame: Frame, seen: list[Frame]) -> Frame | None:

@@ -88,7 +88,9 @@ def _paths_in(rows: list[Row], names: list[str], base: Path) -> set[Path]:
     columns = [n for n, name in enumerate(names) if name in (*SIDES, *SOURCES, *_CARRIED)]
     cells = {row.cell(column) for row in rows for column in columns}
     texts = {part.strip() for cell in cells for part in (cell, *re.split(r"[|;]", cell))} - {""}
-    return set(paths_among(_existing(base, text) for text in texts))
+    paths = set(paths_among(_existing(base, text) for text in texts))
+    starts = {row.cell(names.index("initial")) for row in rows} if "initial" in names else set()
+    return paths.union(*(paths_among([], _existing(base, text)) for text in starts - {""}))
 
 
 def _named_within(output: Path, paths: list[Path]) -> dict[str, list[Path]]:

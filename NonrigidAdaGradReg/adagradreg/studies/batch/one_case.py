@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -70,10 +71,7 @@ def _run(case: Case, extras: list[str]) -> Outcome:
     ):
         return Outcome(**earlier["outcome"] | {"id": case.id, "state": SKIPPED})
 
-    inputs = [
-        *case.protected,
-        *paths_among([*case.sources.values(), *(c[0] for c in case.carried)]),
-    ]
+    inputs = [*case.protected, *(path for _, paths in _paths_by_role(case) for path in paths)]
     ownership.check_replaceable(folder, (STAMP, *result_folder.ALWAYS), written, inputs)
     result = register(**case.sources, **case.settings)
     with folders.staged(folder, True, written, inputs) as staging:
@@ -119,10 +117,16 @@ def _fingerprint(case: Case, extras: list[str]) -> str:
     # A cluster's worker may have another version than the process that read the list.
     parts: list[Any] = [case.version, adagradreg.__version__, sorted(extras)]
     parts.append({k: v for k, v in settings.items() if k not in ("device", "preset")})
-    carried = ((f"{to} {kind} {path.name}", path) for path, to, kind in case.carried)
-    for role, source in [*sorted(case.sources.items()), *carried]:
-        whole, choice = split_choice(source)
-        (path,) = paths_among([whole])
-        digests = list(map(ownership.digest_of, files_read(path)))
-        parts.append([role, choice, sorted(digests) if path.is_dir() else digests])
+    for role, paths in _paths_by_role(case):
+        for path in paths:
+            digests = list(map(ownership.digest_of, files_read(path)))
+            parts.append([role, sorted(digests) if path.is_dir() else digests])
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def _paths_by_role(case: Case) -> Iterator[tuple[str, tuple[Path, ...]]]:
+    """A role says what a file is for, and what is chosen in it."""
+    carried = ((f"{to} {kind} {path.name}", path) for path, to, kind in case.carried)
+    for name, source in [*sorted(case.sources.items()), *carried]:
+        paths = paths_among([], source) if name == "initial" else paths_among([source])
+        yield f"{name} {split_choice(source)[1]}", paths
