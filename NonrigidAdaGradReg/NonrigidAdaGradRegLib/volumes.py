@@ -15,7 +15,7 @@ from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import Array, Grid, affine, transformed
 from adagradreg.core.parcels import Voxels
 from adagradreg.core.progress import Progress
-from adagradreg.core.voxel_kinds import outside_value
+from adagradreg.core.voxel_kinds import could_be_labels, outside_value
 from NonrigidAdaGradRegLib.transforms import FLIP, between, map_points
 
 # Small, because a transform that Slicer must invert costs microseconds for each voxel.
@@ -105,8 +105,9 @@ def _resampled(placed: Placed, labels: bool) -> Generator[Progress, None, Voxels
     reslice = vtk.vtkImageReslice()
     reslice.SetInputData(image_of(voxels, copy=False))
     reslice.SetResliceTransform(to_source)
-    if not labels:
+    if not (labels or could_be_labels(voxels)):
         reslice.SetInterpolationModeToLinear()
+    if not labels:
         reslice.SetBackgroundLevel(float(np.mean(outside_value(voxels))))
     reslice.SetOutputOrigin(0, 0, 0)
     reslice.SetOutputSpacing(1, 1, 1)

@@ -1,6 +1,9 @@
+import importlib
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from vtkmodules.vtkFiltersSources import vtkSphereSource
 
 import adagradreg
 import spoiling
@@ -12,6 +15,7 @@ from adagradreg.core.transforms import map_points
 from adagradreg.core.voxel_kinds import kind_of
 from adagradreg.files.images import image_on
 from adagradreg.files.landmarks import write_landmarks
+from adagradreg.files.models import FORMATS
 from cases import DATA
 
 
@@ -170,3 +174,20 @@ def test_registered_label_maps_gain_no_labels(phantom):
     fixed, moving = ((i > -500) * 7 + (i > 150) * 30 for i in (phantom.fixed, phantom.moving))
     warped = adagradreg.register(fixed, moving, quality="fast").warped
     assert set(np.unique(sitk.GetArrayFromImage(warped))) == {0, 7, 37}
+
+
+@pytest.mark.parametrize("share", [0.2, 0.6, 0.95])
+@pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.parametrize("ending", [".vtk", ".ply", ".stl"])
+def test_a_model_that_was_cut_short_is_refused(result, tmp_path, ending, binary, share):
+    (sphere := vtkSphereSource()).Update()
+    module, stem = FORMATS[ending]
+    writer = getattr(importlib.import_module(f"vtkmodules.{module}"), f"{stem}Writer")()
+    writer.SetInputData(sphere.GetOutput())
+    writer.SetFileName(str(path := tmp_path / f"a{ending}"))
+    writer.SetFileType(1 + binary)
+    writer.Write()
+    assert result.apply(path).GetNumberOfCells() == sphere.GetOutput().GetNumberOfCells()
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(InputError, match="complete"):
+        result.apply(path)

@@ -50,10 +50,7 @@ class Carried:
             else f"{name}.nrrd"
         )
 
-    def write(
-        self,
-        path: Path,
-    ) -> None:
+    def write(self, path: Path) -> None:
         if self.kind == "model":
             models.write_model(self.thing, path)
         elif self.kind != "points":

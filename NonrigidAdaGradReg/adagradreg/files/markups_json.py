@@ -13,6 +13,7 @@ from adagradreg.core.geometry import LPS_RAS_SIGNS, Array
 from adagradreg.core.landmarks import Landmarks
 from adagradreg.core.structures import Structure
 from adagradreg.files.point_list import PointList
+from adagradreg.files.units import mm_per
 
 # Slicer tells a markups file by this name. Nothing is fetched from it.
 _SCHEMA = (
@@ -20,7 +21,6 @@ _SCHEMA = (
     "Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
 )
 _SIGNS = {"LPS": np.ones(3), "RAS": LPS_RAS_SIGNS}
-_MM_PER_UNIT = {"mm": 1.0, "um": 1e-3, "cm": 10.0, "m": 1000.0}
 
 
 def parse_markups(text: str) -> PointList:
@@ -106,9 +106,9 @@ def _to_lps_mm(markup: dict[str, Any]) -> Array:
     # A unit is a name, or a coded entry that starts with one.
     unit = markup.get("coordinateUnits", "mm")
     unit = (unit if isinstance(unit, str) else unit[0]).strip().lower()
-    if unit not in _MM_PER_UNIT:
-        raise InputError(f"has the unit '{unit}'; use {', '.join(_MM_PER_UNIT)}.")
-    return np.asarray(_SIGNS[space] * _MM_PER_UNIT[unit])
+    if (mm := mm_per(unit)) is None:
+        raise InputError(f"has the unit '{unit}'; use mm, um, cm or m.")
+    return np.asarray(_SIGNS[space] * mm)
 
 
 def _position(point: dict[str, Any]) -> tuple[float, float, float]:

@@ -2,7 +2,8 @@
 
 import importlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,15 @@ FORMATS = {
 }
 # Slicer writes SPACE=RAS or SPACE=LPS near the start, and takes a file without it for LPS.
 _HEADER_BYTES = 1024
+_PLY_BYTES = {
+    name: size
+    for size, names in [
+        (1, b"char uchar int8 uint8"),
+        (2, b"short ushort int16 uint16"),
+        (8, b"double float64"),
+    ]
+    for name in names.split()
+}
 
 
 def is_model(path: Path) -> bool:
@@ -32,12 +42,16 @@ def is_model(path: Path) -> bool:
 
 def read_model(path: Path) -> Any:
     """Return a `vtkPolyData` in LPS."""
-    reader, errors = _made(path, "Reader"), []
-    _header(path)
-    reader.AddObserver("ErrorEvent", lambda *_: errors.append(True))
-    reader.Update()
+    reader, complaints = _made(path, "Reader"), list[str]()
+    is_cut = _header(path).startswith(b"ply") and _is_cut_ply(path)
+    reader.AddObserver("ErrorEvent", lambda *_: complaints.append("error"))
+    if not is_cut:
+        with _output_window() as window:
+            reader.Update()
+        # The legacy reader only warns, and fills the rest with whatever memory held.
+        complaints += re.findall("Error reading", window.GetOutput() or "")
     model = reader.GetOutput()
-    if errors or reader.GetErrorCode() or model.GetNumberOfPoints() == 0:
+    if complaints or reader.GetErrorCode() or model.GetNumberOfPoints() == 0:
         raise InputError(
             f"{quoted(path)} holds no points, or not all; check that it is a complete file."
         )
@@ -95,6 +109,31 @@ def _made(path: Path, job: str) -> Any:
     # Observed, errors stay out of the terminal; ours say more.
     made.AddObserver("ErrorEvent", lambda *_: None)
     return made
+
+
+@contextmanager
+def _output_window() -> Iterator[Any]:
+    core = _vtk("vtkCommonCore")
+    usual, own = core.vtkOutputWindow.GetInstance(), core.vtkStringOutputWindow()
+    core.vtkOutputWindow.SetInstance(own)
+    try:
+        yield own
+    finally:
+        core.vtkOutputWindow.SetInstance(usual)
+
+
+def _is_cut_ply(path: Path) -> bool:
+    """VTK would crash on it. A face has at least three corners."""
+    header, _, body = path.read_bytes().partition(b"end_header")
+    rows = needed = 0
+    for count, lines in re.findall(rb"element \w+ (\d+)((?:\s+property.*)*)", header):
+        rows += int(count)
+        for listed, kind in re.findall(rb"property (?:list (\w+) )?(\w+)", lines):
+            own = _PLY_BYTES.get(kind, 4)
+            needed += int(count) * (_PLY_BYTES.get(listed, 4) + 3 * own if listed else own)
+    if b"format ascii" in header:
+        return len(body.strip().splitlines()) < rows
+    return len(body) <= needed
 
 
 def _vtk(module: str) -> Any:
