@@ -219,6 +219,7 @@ set(MODULE_PYTHON_SCRIPTS
   adagradreg/studies/phantom.py
   adagradreg/studies/sequence.py
   adagradreg/studies/sequence_result.py
+  adagradreg/studies/summary_records.py
   adagradreg/worker/__init__.py
   adagradreg/worker/answers.py
   )

@@ -58,14 +58,15 @@ class _Carriage:
         space = None if to == "fixed" else transforms.moving_space(reference, transform)
         self._grid: Grid = volumes.Placed.of(reference, space).grid()
         scan, found = findings.volumes_of(transform)[to == "fixed"], findings.load(transform)
-        self._kind, self._values = (
-            kind,
-            {
-                "scan": None if volumes.problem_with(scan) else self._placed(scan).grid(),
-                "may_fold": found is None or found.evidence.jacobian.folded_share > 0,
-                "device": session.device_for(transform),
-            },
-        )
+        self._kind = kind
+        self._request = {
+            "motion": self._motion,
+            "to": to,
+            "grid": self._grid,
+            "scan": None if volumes.problem_with(scan) else self._placed(scan).grid(),
+            "may_fold": found is None or found.evidence.jacobian.folded_share > 0,
+            "device": session.device_for(transform),
+        }
 
     def steps(self) -> Steps[Any]:
         node = self._node
@@ -89,11 +90,8 @@ class _Carriage:
         )
 
     def _carried(self, things: list[Any], kind: str = "image") -> Steps[list[Any]]:
-        values = {"motion": self._motion, "to": self._to, "grid": self._grid, "kind": kind}
-        carried: list[Any] = (yield Request("carry", values | self._values | {"things": things}))[
-            "things"
-        ]
-        return carried
+        answer = yield Request("carry", self._request | {"things": things, "kind": kind})
+        return list(answer["things"])
 
     def _read(self, layer: Any, labels: bool) -> Steps[Voxels]:
         return (yield from self._placed(self._node, layer).read(labels))

@@ -73,7 +73,7 @@ class Subject:
     def is_unchanged(self, transform: Any) -> bool:
         numbers = _fingerprints(self.fixed, self.moving, self.regions, transform)
         before = self.contents["fingerprints"]
-        return all(fingerprints.agree(now, before[name]) for name, now in numbers.items())
+        return all(fingerprints.agree(now, before.get(name, [])) for name, now in numbers.items())
 
 
 def store(transform: Any, findings: Findings, subject: Subject, device: str) -> None:

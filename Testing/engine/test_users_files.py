@@ -362,3 +362,9 @@ def test_a_case_whose_folder_is_its_dicom_series_follows_its_initial_result():
         adagradreg.register("out/a", "out/a", stage=stage).save("start", overwrite=True)
         assert [batch(row, header=header) for _ in range(2)] == [["done"], ["skipped"]]
     assert scan.items() <= contents("out/a").items()
+
+
+def test_one_folder_serves_each_command_in_turn():
+    write("cases.csv", "id,fixed,moving\na,fixed.nrrd,moving.nrrd")
+    commands = [*COMMANDS.values(), "batch cases.csv --stage rigid", COMMANDS["compare"]]
+    assert list(map(run, commands)) == [0] * 5

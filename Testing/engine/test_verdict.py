@@ -220,3 +220,22 @@ def test_a_deformation_that_gives_way_to_a_rigid_motion_is_reported(phantom, tmp
     result = adagradreg.load(tmp_path)
     assert result.evidence.jacobian.max == pytest.approx(1)
     assert "the result is a rigid motion" in str(result.verdict)
+
+
+@pytest.mark.parametrize("where", ["inside", "at the rim", "in a thin slab"])
+def test_one_local_deformation_in_a_noisy_pair_is_kept(phantom, where):
+    place, random = phantom.fixed_lps[3], np.random.default_rng(0)
+    k = phantom.fixed.TransformPhysicalPointToIndex(place.tolist())[2]
+    cut = {
+        "inside": slice(None),
+        "at the rim": slice(k - 3, None),
+        "in a thin slab": slice(k - 7, k + 7),
+    }[where]
+    bump = spoiling.bumped(sitk.AffineTransform(3), place, np.array([7, 0, 0]), 18)
+    moved = sitk.Resample(phantom.fixed, bump, sitk.sitkBSpline, -1000)
+    fixed, moving = (
+        sitk.AdditiveGaussianNoise(image[:, :, cut], 20, 0, int(random.integers(1, 99)))
+        for image in (moved, phantom.fixed)
+    )
+    found = map_points(adagradreg.register(fixed, moving).transform, place[None])[0]
+    assert found[0] - place[0] > 2

@@ -77,7 +77,8 @@ def _exit_status(result: Result) -> int:
 
 
 def _compare(arguments: Namespace) -> int:
-    from adagradreg.studies.compare import ALWAYS, compare, written_in
+    from adagradreg.studies.compare import ALWAYS, compare
+    from adagradreg.studies.summary_records import written_by_comparison
 
     if len(arguments.images) % 2:
         raise InputError("The images do not make pairs; give FIXED MOVING for each case.")
@@ -88,7 +89,7 @@ def _compare(arguments: Namespace) -> int:
             "The landmarks do not match the cases; give a fixed and a moving file for each."
         )
     varied = {name: " ".join(values) for name in VARIED if (values := getattr(arguments, name))}
-    _check_output(arguments, ALWAYS, written_in)
+    _check_output(arguments, ALWAYS, written_by_comparison)
     with _progress_bar(arguments.quiet) as progress:
         cases = zip(*columns, *filter(None, lists), strict=True)
         outcome = compare(cases, progress=progress, cancel=None, **varied, **settings_of(arguments))

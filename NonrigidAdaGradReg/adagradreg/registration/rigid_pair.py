@@ -27,7 +27,7 @@ _RIM_VOXELS, _BLOCK_VOXELS, _SIGMA_VOXELS = 3, 3, 1
 # Interpolation alone shifts a lung's detail by up to 0.03 base voxels, and strains it by 0.00003.
 _LEAST_SHIFT_VOXELS, _LEAST_STRAIN = 0.03, 1e-4
 # Where the images are equally sharp, a shift explains much of all that differs, and less is real.
-_LEAST_PURE_SHIFT_VOXELS, _LEAST_PURE_SHARE = 0.005, 0.2
+_LEAST_PURE_SHIFT_VOXELS, _LEAST_PURE_SHARE = 0.005, 0.33
 _LEAST_EXPLAINED, _STANDARD_ERRORS = 0.6, 8
 _FLAT_SLOPE = 2e-3
 
@@ -47,9 +47,8 @@ def without_noise(
     mapped = transformed(alignment.pose, points + as_array(field.flatten(1)[:, picked]).T)
     weights = weights * stages.moving.finest.lattice.box.holds(mapped) + 1e-12
     pose = fitted_motion(points, mapped, "rigid", weights)
-    rest_mm = float(
-        np.average(np.linalg.norm(transformed(pose, points) - mapped, axis=1), weights=weights)
-    )
+    rests_mm = np.linalg.norm(transformed(pose, points) - mapped, axis=1)
+    rest_mm = float(np.average(rests_mm, weights=weights))
     if rest_mm > _MOST_NOISE_VOXELS * base_mm:
         return alignment, None
     if np.abs(transformed(pose - alignment.pose, points)).max() < _SAME_VOXELS * level.voxel_mm:
@@ -105,9 +104,9 @@ def _take_out_linear_motion(terms: Tensor, lattice: Lattice) -> tuple[Array, boo
 
 
 def _shows_local_shift(terms: Tensor, base_mm: float) -> bool:
-    """Tell whether a shift explains most of the difference in any window.
+    """Tell whether a shift explains most of the difference in any window of 2 x 2 x 2 blocks.
 
-    A window is 2 x 2 x 2 blocks.
+    A slab that is too thin for one cannot rule that out.
     """
     for axis in (1, 2, 3):
         terms = terms.unfold(axis, _BLOCK_VOXELS, _BLOCK_VOXELS)
@@ -123,7 +122,7 @@ def _shows_local_shift(terms: Tensor, base_mm: float) -> bool:
     by_shift = np.square(factor[:, -1, -4:-1]).sum(axis=1)
     slopes = np.einsum("naa->n", sums[:, -4:-1, -4:-1]) + 3 * floor
     voxels = np.sqrt(by_shift / slopes) / base_mm
-    rest, whole = by_shift + factor[:, -1, -1] ** 2, sums[:, -1, -1]
+    rest, whole = (np.square(factor[:, -1, first:]).sum(axis=1) for first in (-4, 2))
     is_clear = (by_shift > _LEAST_EXPLAINED * rest) & (voxels > _LEAST_SHIFT_VOXELS)
     is_pure = (by_shift > _LEAST_PURE_SHARE * whole) & (voxels > _LEAST_PURE_SHIFT_VOXELS)
-    return bool((is_clear | is_pure).any())
+    return bool((is_clear | is_pure).any()) or not len(sums)

@@ -1,6 +1,5 @@
 """Running several optimizers, metrics or estimators on the same pairs."""
 
-import csv
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -17,17 +16,22 @@ from adagradreg.core import comparison, presets
 from adagradreg.core.comparison import COLUMNS, Run
 from adagradreg.core.errors import InputError, RegistrationError
 from adagradreg.core.progress import CancelCallback, Monitor, ProgressCallback
-from adagradreg.files import folders, ownership
-from adagradreg.files.ownership import Written
+from adagradreg.files import folders
 from adagradreg.files.source_files import paths_among
 from adagradreg.files.table import write_csv
 from adagradreg.files.transforms import write_transform
 from adagradreg.report.comparison import draw_convergence, draw_tre
+from adagradreg.studies.summary_records import (
+    CONVERGENCE,
+    RUN_COLUMNS,
+    RUNS,
+    SUMMARY,
+    TRANSFORM_NAME,
+    TRE_PLOT,
+    written_by_comparison,
+)
 
-_SUMMARY, _RUNS, _CONVERGENCE, _TRE = "summary.csv", "runs.csv", "convergence.png", "tre.png"
-_TRANSFORM = "transform-case{case}-{method}.h5"
-_RUN_COLUMNS = ["case", "method", *COLUMNS, "error"]
-ALWAYS = (_SUMMARY, _RUNS, _CONVERGENCE)
+ALWAYS = (SUMMARY, RUNS, CONVERGENCE)
 
 
 @dataclass(frozen=True)
@@ -90,30 +94,20 @@ class Comparison:
         """Write the tables, the plots and every transform, whole or not at all."""
         folder = Path(folder)
         folders.check_writable(folder, overwrite)
-        with folders.staged(folder, overwrite, written_in(folder), self.inputs) as staging:
+        with folders.staged(
+            folder, overwrite, written_by_comparison(folder), self.inputs
+        ) as staging:
             summary = self.summary()
-            write_csv(staging / _SUMMARY, list(summary[0]), (row.values() for row in summary))
+            write_csv(staging / SUMMARY, list(summary[0]), (row.values() for row in summary))
             rows = ([run.case, run.method, *run.figures, run.error] for run in self.runs)
-            write_csv(staging / _RUNS, _RUN_COLUMNS, rows)
-            draw_convergence(staging / _CONVERGENCE, self.runs)
+            write_csv(staging / RUNS, RUN_COLUMNS, rows)
+            draw_convergence(staging / CONVERGENCE, self.runs)
             if any(run.tre for run in self.runs):
-                draw_tre(staging / _TRE, self.runs)
+                draw_tre(staging / TRE_PLOT, self.runs)
             for (case, method), transform in self.transforms.items():
-                write_transform(transform, staging / _TRANSFORM.format(case=case, method=method))
-
-
-def written_in(folder: Path) -> Written:
-    """Return the files of the comparison that is there, if any. Its table of runs is the record."""
-    try:
-        with (folder / _RUNS).open(encoding="utf-8-sig", newline="") as file:
-            runs = list(table := csv.DictReader(file))
-    except (OSError, ValueError, csv.Error):
-        return {}
-    if not runs or table.fieldnames != _RUN_COLUMNS:
-        return {}
-    names = [_SUMMARY, _CONVERGENCE, *[_TRE] * any(run["tre_mm"] for run in runs)]
-    names += [_TRANSFORM.format_map(run) for run in runs if not run["error"]]
-    return ownership.listed_by(_RUNS, names)
+                write_transform(
+                    transform, staging / TRANSFORM_NAME.format(case=case, method=method)
+                )
 
 
 def compare(

@@ -18,9 +18,10 @@ from adagradreg.core.text import quoted, read_text
 from adagradreg.files.choices import split_choice
 from adagradreg.files.source_files import paths_among
 from adagradreg.files.table import Row, split_rows
+from adagradreg.studies.summary_records import OVERVIEW, SUMMARY
 
 MAX_CASES = 100_000
-SUMMARY, OVERVIEW, OUTDATED = "summary.csv", "index.html", "_outdated"
+OUTDATED = "_outdated"
 _REQUIRED = ("id", *SIDES)
 _CARRIED = {
     f"carry_{kind}".removesuffix("_auto") + "_to_moving" * (to == "moving"): (to, kind)

@@ -13,18 +13,18 @@ import filelock
 from adagradreg.core.errors import InputError
 from adagradreg.core.text import quoted, without_quoted
 from adagradreg.files import folders, ownership, result_folder
-from adagradreg.files.ownership import Written
 from adagradreg.files.table import write_csv
-from adagradreg.studies.batch.case_list import OUTDATED, OVERVIEW, SUMMARY, Case
+from adagradreg.studies.batch.case_list import OUTDATED, Case
 from adagradreg.studies.batch.one_case import FAILED, STAMP, Outcome, written_in
+from adagradreg.studies.summary_records import BATCH_MARK, OVERVIEW, SUMMARY, written_by_batch
 
-_MARK, _LOCK = ".adagradreg-batch", ".adagradreg-lock"
+_LOCK = ".adagradreg-lock"
 _SUMMARIES = (SUMMARY, OVERVIEW)
 _WORST_FIRST = ("", "fail", "review", "pass")
 
 
 def is_batch(output: Path) -> bool:
-    return (output / _MARK).exists()
+    return (output / BATCH_MARK).exists()
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def held(output: Path, case_list: Path) -> Iterator[None]:
             ) from None
     try:
         _remove_leftovers(output)
-        written = _summaries_in(output)
+        written = written_by_batch(output)
         ownership.check_replaceable(output, _SUMMARIES, written, [case_list])
         with folders.writing_to(output):
             outdated, edited = ownership.plan_replacement(output, _SUMMARIES, written, [])
@@ -49,7 +49,7 @@ def held(output: Path, case_list: Path) -> Iterator[None]:
                 (output / name).unlink()
             for name, kept in edited.items():
                 (output / name).rename(kept)
-            (output / _MARK).write_text(json.dumps({"files": {}}), encoding="utf-8")
+            (output / BATCH_MARK).write_text(json.dumps({"files": {}}), encoding="utf-8")
         yield
     finally:
         _remove_leftovers(output)
@@ -60,14 +60,6 @@ def _remove_leftovers(output: Path) -> None:
     folders.remove_leftovers(output)
     for folder in filter(os.path.isdir, output.iterdir()):
         folders.remove_leftovers(folder)
-
-
-def _summaries_in(output: Path) -> Written:
-    if not is_batch(output):
-        return {}
-    # The first released batch left its mark empty.
-    record = ownership.read_record(output / _MARK, "files")
-    return ownership.listed_by(_MARK, record["files"] if record else _SUMMARIES)
 
 
 def write_summaries(output: Path, outcomes: Sequence[Outcome]) -> None:
@@ -87,11 +79,11 @@ def write_summaries(output: Path, outcomes: Sequence[Outcome]) -> None:
     page = (
         templates().get_template("cohort.html").render(cases=ordered, report=result_folder.REPORT)
     )
-    with folders.staged(output, True, _summaries_in(output)) as staging:
+    with folders.staged(output, True, written_by_batch(output)) as staging:
         write_csv(staging / SUMMARY, ["id", "state", "verdict", *columns, "reason"], rows)
         (staging / OVERVIEW).write_text(page, encoding="utf-8")
         record = {"files": ownership.digests_in(staging)}
-        (staging / _MARK).write_text(json.dumps(record), encoding="utf-8")
+        (staging / BATCH_MARK).write_text(json.dumps(record), encoding="utf-8")
 
 
 def set_aside(case: Case) -> None:
