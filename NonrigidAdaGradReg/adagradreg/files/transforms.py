@@ -80,6 +80,10 @@ def _stretches(transform: sitk.Transform, fixed: Grid) -> Array:
 def _parameters(part: sitk.Transform) -> Array:
     if isinstance(part, sitk.DisplacementFieldTransform):
         return np.asarray(sitk.GetArrayFromImage(part.GetDisplacementField())).ravel()
+    if isinstance(part, sitk.BSplineTransform):
+        # The same numbers, without a Python object for each.
+        arrays = map(sitk.GetArrayFromImage, part.GetCoefficientImages())
+        return np.concatenate([part.GetFixedParameters(), *map(np.ravel, arrays)])
     return np.array([*part.GetFixedParameters(), *part.GetParameters()])
 
 
