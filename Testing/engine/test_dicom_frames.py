@@ -288,6 +288,7 @@ def test_labels_in_an_uneven_series_are_not_blended(tmp_path):
         ((), {"ImageType": ["ORIGINAL", "MOSAIC"]}, "mosaic.*dcm2niix"),
         ((), {"Modality": "SEG"}, "DICOM SEG"),
         ((5,), {"FrameTime": 40}, "frames without positions"),
+        ((5,), {"NumberOfFrames": 10**9, "SpacingBetweenSlices": 1}, "over the limit"),
     ],
 )
 def test_what_is_no_volume_is_refused_by_name(tmp_path, frames, tags, message):

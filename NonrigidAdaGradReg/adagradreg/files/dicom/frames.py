@@ -16,6 +16,7 @@ from adagradreg.core.errors import InputError
 from adagradreg.core.geometry import Array
 from adagradreg.core.text import quoted
 from adagradreg.files.dicom.phase import Phase, is_projection
+from adagradreg.files.limits import check_size
 
 ORDER_TAGS = (
     *("TemporalPositionIdentifier", "TemporalPositionIndex", "TriggerTime"),
@@ -112,7 +113,8 @@ def frames_of(path: Path, name: str) -> list[Frame]:
             ):
                 raise EOFError
             return []
-        count = int(shared.get("NumberOfFrames", 1))
+        count = int(shared.get("NumberOfFrames") or 1)
+        check_size([shared["Columns"], shared["Rows"], count], name)
         own = [_flattened(item) for item in data.get(_PER_FRAME) or ()]
         if count < 1 or (own and len(own) != count):
             raise EOFError
