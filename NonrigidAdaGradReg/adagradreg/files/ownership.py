@@ -51,7 +51,9 @@ def listed_by(record: str, files: Iterable[str] | Written) -> Written:
 
 def is_unchanged(folder: Path, name: str, written: Written) -> bool:
     path = folder / name
-    return name in written and path.is_file() and written[name] in (None, digest_of(path))
+    if name not in written or not path.is_file():
+        return False
+    return written[name] is None or written[name] == digest_of(path)
 
 
 def inputs_among(paths: Iterable[Path], inputs: Collection[Path]) -> list[Path]:
