@@ -1,7 +1,6 @@
 import contextlib
 import shutil
 import tempfile
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,7 @@ from adagradreg.core.geometry import Grid
 from adagradreg.files.images import as_image
 from adagradreg.files.metadata import reading_of
 from adagradreg.files.phases import as_phases
-from cases import DATA
+from format_samples import unpacked
 
 SLOPE = np.array([3, -5, 7])
 
@@ -131,12 +130,6 @@ def test_a_spoiled_header_is_sorted_or_gives_our_own_error(at, junk):
         path.write_bytes(data[:at] + junk + data[at + len(junk) :])
         with contextlib.suppress(InputError):
             assert all(str(stack) and stack.names() for stack in find_stacks(Path(folder), "It"))
-
-
-def unpacked(name, folder):
-    with zipfile.ZipFile(DATA / "formats" / f"{name}.zip") as archive:
-        archive.extractall(folder)
-    return folder
 
 
 @pytest.mark.real("formats")

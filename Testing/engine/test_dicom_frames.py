@@ -1,7 +1,6 @@
 """Multi-frame files, doses and the other storage classes, against the values that were put in."""
 
 import tempfile
-import zipfile
 from pathlib import Path
 
 import highdicom
@@ -22,7 +21,7 @@ from adagradreg.files.dicom.phase import Phase
 from adagradreg.files.images import as_image
 from adagradreg.files.metadata import reading_of
 from adagradreg.files.phases import as_phases
-from cases import DATA
+from format_samples import unpacked
 
 SLOPE, AXIAL = np.array([3, -5, 7]), np.eye(3)
 voxels = sitk.GetArrayFromImage
@@ -329,12 +328,6 @@ def test_phases_come_in_breathing_order_without_the_projections(tmp_path):
     assert as_image(f"{tmp_path}#25%ex", "image")[0, 0, 0] == 400
     with pytest.raises(InputError, match="2 DICOM series"):
         as_image(f"{tmp_path}#25%", "image")
-
-
-def unpacked(name, folder):
-    with zipfile.ZipFile(DATA / "formats" / f"{name}.zip") as archive:
-        archive.extractall(folder)
-    return folder
 
 
 def assert_same_voxels(image, values, index_to_lps):
